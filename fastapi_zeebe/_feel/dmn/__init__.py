@@ -1,0 +1,1 @@
+"""DMN decisions: reading a file, and evaluating what it holds."""
