@@ -1,0 +1,83 @@
+import os
+import re
+from contextlib import closing, nullcontext
+
+import pytest
+
+from tests.conformance.cluster import Cluster, connect
+from tests.conformance.serving import serve_embedded
+
+ADDRESS = os.environ.get("CONFORMANCE_ADDRESS")
+AUTHORIZATION = os.environ.get("CONFORMANCE_AUTHORIZATION") if ADDRESS else None
+TENANTS = os.environ.get("CONFORMANCE_TENANTS", "").replace(",", " ").split() if ADDRESS else []
+
+# Seconds to wait for something that should happen, and to watch for something that should not.
+PACE = {"patience": 30, "quiet": float(os.environ.get("CONFORMANCE_QUIET", 3))} if ADDRESS else {}
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "follows(url, since): the page of Camunda's documentation behind a test")
+
+
+@pytest.fixture(scope="session")
+def http():
+    with nullcontext(ADDRESS) if ADDRESS else serve_embedded() as address, connect(address, AUTHORIZATION) as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def version(http):
+    text = http.get("/topology").raise_for_status().json()["gatewayVersion"]
+    return tuple(map(int, re.findall(r"\d+", text)[:2]))
+
+
+@pytest.fixture(autouse=True)
+def _follows_a_page(request, version):
+    mark = request.node.get_closest_marker("follows")
+    if mark is None:
+        pytest.fail("name the page of Camunda's documentation that this test follows, with @follows", pytrace=False)
+    request.node.add_report_section("setup", "documentation", mark.args[0])
+    if version < mark.kwargs["since"]:
+        pytest.skip("needs Camunda {}.{}".format(*mark.kwargs["since"]))
+
+
+@pytest.fixture
+def cluster(http):
+    with closing(Cluster(http, tenant=TENANTS[0] if TENANTS else None, **PACE)) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def clock(cluster):
+    """Stops the cluster's clock for the test. It then moves only by `clock.advance`."""
+    with closing(cluster.pin_clock()) as clock:
+        yield clock
+
+
+@pytest.fixture
+def single_tenant(cluster):
+    if TENANTS:
+        pytest.skip("needs a cluster with multi-tenancy off")
+    return cluster
+
+
+@pytest.fixture(scope="session")
+def tenant_http(http):
+    if not ADDRESS:
+        with serve_embedded(multi_tenancy=True) as address, connect(address) as client:
+            yield client
+    elif len(TENANTS) == 2:
+        yield http
+    else:
+        pytest.skip("needs CONFORMANCE_TENANTS: two tenants that the caller belongs to")
+
+
+@pytest.fixture
+def tenants(tenant_http):
+    """Two tenants' views of one cluster. They use the same names."""
+    one, other = TENANTS or ["red", "blue"]
+    with (
+        closing(Cluster(tenant_http, tenant=one, **PACE)) as first,
+        closing(Cluster(tenant_http, tenant=other, suffix=first.suffix, **PACE)) as second,
+    ):
+        yield first, second

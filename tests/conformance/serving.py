@@ -1,0 +1,27 @@
+"""The embedded engine behind a real server, on a free loopback port."""
+
+import socket
+import threading
+from contextlib import contextmanager
+
+import uvicorn
+
+
+@contextmanager
+def serve_embedded(multi_tenancy=False):
+    from fastapi_zeebe._engine import Engine, Gateway  # A run against a cluster loads nothing of ours.
+
+    app = Gateway(Engine(multi_tenancy=multi_tenancy), version="8.10.0")
+    config = uvicorn.Config(app, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=1)
+    server = uvicorn.Server(config)
+    # The socket listens before the thread starts, so the first request waits in its queue.
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        address = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        thread.start()
+        try:
+            yield address
+        finally:
+            server.should_exit = True
+            thread.join(10)
