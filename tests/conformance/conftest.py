@@ -1,9 +1,10 @@
 import os
 import re
-from contextlib import closing, nullcontext
+from contextlib import closing, contextmanager
 
 import pytest
 
+from tests.clients.sdk_parser import parse_with_sdk
 from tests.conformance.cluster import Cluster, connect
 from tests.conformance.serving import serve_embedded
 
@@ -19,9 +20,17 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "follows(url, since): the page of Camunda's documentation behind a test")
 
 
+@contextmanager
+def embedded(**options):
+    """Camunda's own SDK must be able to parse every answer that the embedded engine gives."""
+    with serve_embedded(**options) as address, connect(address) as client:
+        client.event_hooks["response"].append(parse_with_sdk)
+        yield client
+
+
 @pytest.fixture(scope="session")
 def http():
-    with nullcontext(ADDRESS) if ADDRESS else serve_embedded() as address, connect(address, AUTHORIZATION) as client:
+    with connect(ADDRESS, AUTHORIZATION) if ADDRESS else embedded() as client:
         yield client
 
 
@@ -64,7 +73,7 @@ def single_tenant(cluster):
 @pytest.fixture(scope="session")
 def tenant_http(http):
     if not ADDRESS:
-        with serve_embedded(multi_tenancy=True) as address, connect(address) as client:
+        with embedded(multi_tenancy=True) as client:
             yield client
     elif len(TENANTS) == 2:
         yield http
