@@ -56,8 +56,8 @@ def _context(compile: Compiler, *nodes: Node) -> Code:
     earlier: set[str] = set()
     for node in nodes:
         key, value = node.children
-        entries.append((key.value, compile.binding(earlier.intersection(words_in(value)))(value)))
-        earlier.add(key.value)
+        entries.append((str(key), compile.binding(earlier & words_in(value))(value)))
+        earlier.add(str(key))
     return context_of(entries)
 
 
@@ -75,7 +75,7 @@ def context_of(entries: list[tuple[str, Code]]) -> Code:
 
 def words_in(node: Node) -> set[str]:
     """Every name and `?` that is read anywhere in the tree."""
-    return {str(inner.children[0]) for inner in node.iter_subtrees_topdown() if inner.data in ("name", "input")}
+    return {str(inner.children[0]) for inner in node.iter_subtrees() if inner.data in ("name", "input")}
 
 
 @compiles("name")
@@ -114,6 +114,8 @@ def _operators(compile: Compiler, head: Node, *rest: Any) -> Code:
 
     def evaluate(run: Run, scope: Scope) -> Any:
         value = first(run, scope)
+        if type(value) is list or type(value) is dict:
+            run.spend()  # Comparing these takes long enough for the time limit to matter.
         for operator, operand in steps:
             try:
                 value = operator(value, operand(run, scope))

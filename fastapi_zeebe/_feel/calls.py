@@ -47,7 +47,7 @@ def function_of(parameters: tuple[str, ...], body: Code) -> Code:
 def _arguments(compile: Compiler, node: Node) -> tuple[Labels, list[Code]]:
     labels, nodes = None, node.children
     if nodes and nodes[0].data == "entry":
-        labels = tuple(entry.children[0].value for entry in nodes)
+        labels = tuple(str(entry.children[0]) for entry in nodes)
         nodes = [entry.children[1] for entry in nodes]
     # An argument is the one place where a range is a value and not a test.
     return labels, [compile_range(compile, *n.children) if n.data == "range_test" else compile(n) for n in nodes]

@@ -1,4 +1,4 @@
-"""A syntax tree to closures. Each kind of node has one function here or in a sibling module, named as in the grammar."""
+"""A syntax tree to closures. Each kind of node has one function in a sibling module, named as in the grammar."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace

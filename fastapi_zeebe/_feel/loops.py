@@ -55,7 +55,7 @@ def _loop(compile: Compiler, iterators: Sequence[Node], body: Callable[[Run, Ite
 
 
 def _names_of(iterators: Sequence[Node]) -> list[str]:
-    return [iterator.children[0].value for iterator in iterators]
+    return [str(iterator.children[0]) for iterator in iterators]
 
 
 @compiles("mapping")

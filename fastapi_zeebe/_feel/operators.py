@@ -166,10 +166,10 @@ def decide(values: Iterable[Any], decisive: bool) -> bool | None:
     """Three-valued `or` (decided by true) or `and` (by false). Reads no further than it must."""
     result: bool | None = not decisive
     for value in values:
-        if value is decisive:
-            return decisive
         if type(value) is not bool:
             result = None
+        elif value == decisive:
+            return decisive
     return result
 
 

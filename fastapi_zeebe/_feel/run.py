@@ -50,7 +50,7 @@ class Run:
         """Count a new value by its size, so that the step limit bounds memory as well."""
         if type(made) is str:
             check_string_length(len(made))
-            self.spend(len(made) // 256)
+            self.spend(len(made) // 128)
         else:
-            self.spend(len(made) // 64 if type(made) in (list, dict) else 0)
+            self.spend(len(made) // 32 if type(made) in (list, dict) else 0)
         return made

@@ -72,7 +72,14 @@ def _test(compile: Compiler, node: Node) -> Code:
     if INPUT in words_in(node):
         return lambda run, scope: verdict if type(verdict := code(run, scope)) is bool else None
     meets = equal if node.data == "constant" else _satisfies
-    return lambda run, scope: attempt(run, meets, scope[INPUT], code(run, scope))
+
+    def evaluate(run: Run, scope: Scope) -> Any:
+        result = code(run, scope)
+        if type(result) is list or type(result) is dict:
+            run.spend()
+        return attempt(run, meets, scope[INPUT], result)
+
+    return evaluate
 
 
 def _any_test(compile: Compiler, nodes: list[Node]) -> Code:

@@ -6,6 +6,7 @@ it is used, and no list or context is ever changed.
 
 import decimal
 import json
+import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
@@ -102,7 +103,7 @@ def check_size(value: Any) -> None:
                 size += len(item) // 16
             elif type(item) is list or type(item) is dict:
                 size += len(item)
-                inner += item if type(item) is list else item.values()
+                inner += item.values() if isinstance(item, dict) else item
             if size > MAX_VALUE_SIZE:
                 raise FeelError(f"A value has more than the limit of {MAX_VALUE_SIZE:,} items")
         if not inner:
@@ -191,8 +192,8 @@ def _stored(value: Any) -> Any:
     if type(value) in NUMBER_TYPES:
         if -(2**63) <= value < 2**63 and value == int(value):
             return int(value)
-        nearest = float(Decimal(value))
-        return nearest if nearest - nearest == 0 else None  # JSON has no infinity.
+        nearest = float(to_decimal(value))
+        return nearest if math.isfinite(nearest) else None  # JSON has no infinity.
     return temporal.iso_text(value) if kind(value) in TEMPORAL_KINDS else None
 
 

@@ -1,11 +1,13 @@
 """Functions that make and read dates, times and durations."""
 
+import math
 from calendar import monthrange
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 
 from .. import temporal
 from ..temporal import Period, ZonedTime
+from ..values import DECIMAL128
 from .registry import built_in
 
 # `calendar` has these too, but in the language of the process's locale.
@@ -35,7 +37,7 @@ def _midnight(day: date) -> ZonedTime:
 
 @built_in("time(hour: int, minute: int, second: number, offset?: days and time duration|null)")
 def _time(hour: int, minute: int, second: Decimal, offset: timedelta | None = None) -> time | ZonedTime:
-    clock = time(hour, minute, int(second), int(second % 1 * 1_000_000))
+    clock = time(hour, minute, math.floor(second), int(DECIMAL128.scaleb(second, 6)) % 1_000_000)
     if offset is None:
         return clock
     return ZonedTime(clock, temporal.fixed_zone(timedelta(offset.days, offset.seconds)).utcoffset(None))

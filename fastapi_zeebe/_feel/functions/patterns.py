@@ -19,7 +19,10 @@ _MAX_EXPANDED_LENGTH = 100_000
 # In Java these classes hold ASCII only.
 _CLASSES = {"d": "0-9", "w": "0-9A-Za-z_", "s": r"\x20\t-\r"}
 _POSIX = ("Lower", "Upper", "Alpha", "Digit", "Alnum", "Punct", "Graph", "Print", "Blank", "Cntrl", "XDigit", "Space")
-_ESCAPE = r"(?s)\\Q(?P<quoted>.*?)(?:\\E|\Z)|\\p\{(?P<property>\w+)\}|\\k<(?P<group>\w+)>|\\(?P<letter>.)"
+_ESCAPE = (
+    r"(?s)\\Q(?P<quoted>.*?)(?:\\E|\Z)|\\p\{(?P<property>\w+)\}|\\k<(?P<group>\w+)>|\\(?P<letter>.)"
+    r"|(?P<doubled>--|~~|\|\|(?=[^\[\]]*\]))"
+)
 _REFERENCE = r"(?s)\\(?P<literal>.)|\$(?P<number>[0-9]+)|\$\{(?P<name>\w+)\}|[$\\]"
 
 
@@ -28,6 +31,8 @@ def _translate(escape: re.Match[str]) -> str:
         return re.escape(escape["quoted"])
     if escape["property"] in _POSIX:
         return rf"[{escape[0]}&&\x00-\x7f]"
+    if doubled := escape["doubled"]:  # Operators on sets to `regex`, plain characters to Java.
+        return "\\".join(doubled)
     if escape["group"]:
         return f"(?P={escape['group']})"
     letter = escape["letter"] or ""

@@ -92,6 +92,7 @@ class _Overload:
         except (ArithmeticError, ValueError):  # Python's own text would quote the value.
             raise Failure("An argument is malformed or out of range") from None
         if any(result is argument for argument in arguments):
+            run.spend()
             return result
         return run.spend_on(result)
 
