@@ -1,0 +1,81 @@
+"""The engine's time, and what is due when."""
+
+import heapq
+import itertools
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MILLISECOND = timedelta(milliseconds=1)
+
+
+def to_datetime(milliseconds: int) -> datetime:
+    return _EPOCH + milliseconds * _MILLISECOND
+
+
+def to_milliseconds(moment: datetime) -> int:
+    return (moment - _EPOCH) // _MILLISECOND
+
+
+class Alarm:
+    __slots__ = ("action",)
+
+    def __init__(self, action: Callable[[], None]) -> None:
+        self.action: Callable[[], None] | None = action
+
+
+class Clock:
+    """Real time plus an offset, or a pinned instant."""
+
+    def __init__(self) -> None:
+        self.offset = 0
+        self.pinned: int | None = None
+        self.ringing: int | None = None
+        """While an alarm is handled, time stands at its due date, so that what it schedules counts from there."""
+        self._alarms: list[tuple[int, int, Alarm]] = []
+        self._order = itertools.count()
+        self._cancelled = 0
+
+    def __len__(self) -> int:
+        return len(self._alarms) - self._cancelled
+
+    def now(self) -> int:
+        if self.ringing is not None:
+            return self.ringing
+        return time.time_ns() // 1_000_000 + self.offset if self.pinned is None else self.pinned
+
+    def shift(self, milliseconds: int) -> None:
+        if self.pinned is None:
+            self.offset += milliseconds
+        else:
+            self.pinned += milliseconds
+
+    def at(self, due: int, action: Callable[[], None]) -> Alarm:
+        alarm = Alarm(action)
+        heapq.heappush(self._alarms, (due, next(self._order), alarm))
+        return alarm
+
+    def cancel(self, alarm: Alarm | None) -> None:
+        if alarm is None or alarm.action is None:
+            return
+        alarm.action = None
+        self._cancelled += 1
+        if self._cancelled > 64 + len(self._alarms) // 2:
+            self._alarms = [entry for entry in self._alarms if entry[2].action]
+            heapq.heapify(self._alarms)
+            self._cancelled = 0
+
+    def next_due(self) -> int | None:
+        alarms = self._alarms
+        while alarms and alarms[0][2].action is None:
+            heapq.heappop(alarms)
+            self._cancelled -= 1
+        return alarms[0][0] if alarms else None
+
+    def pop(self) -> Callable[[], None]:
+        """Take the action of the alarm that `next_due` has just announced."""
+        alarm = heapq.heappop(self._alarms)[2]
+        action, alarm.action = alarm.action, None
+        assert action is not None
+        return action

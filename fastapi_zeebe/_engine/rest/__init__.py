@@ -1,0 +1,1 @@
+"""Camunda's REST API v2, in front of an `Engine`."""
