@@ -35,18 +35,18 @@ def http():
 
 
 @pytest.fixture(scope="session")
-def version(http):
+def gateway_version(http):
     text = http.get("/topology").raise_for_status().json()["gatewayVersion"]
     return tuple(map(int, re.findall(r"\d+", text)[:2]))
 
 
 @pytest.fixture(autouse=True)
-def _follows_a_page(request, version):
+def _follows_a_page(request, gateway_version):
     mark = request.node.get_closest_marker("follows")
     if mark is None:
         pytest.fail("name the page of Camunda's documentation that this test follows, with @follows", pytrace=False)
     request.node.add_report_section("setup", "documentation", mark.args[0])
-    if version < mark.kwargs["since"]:
+    if gateway_version < mark.kwargs["since"]:
         pytest.skip("needs Camunda {}.{}".format(*mark.kwargs["since"]))
 
 

@@ -1,7 +1,17 @@
 import pytest
 
 from tests.conformance.pages import follows
-from tests.support.bpmn import ad_hoc, end_event, service_task, start_event, task
+from tests.support.bpmn import (
+    ad_hoc,
+    boundary,
+    end_event,
+    error,
+    event_sub_process,
+    service_task,
+    signal,
+    start_event,
+    task,
+)
 
 
 def tools(**options):
@@ -125,3 +135,48 @@ def test_job_cannot_both_finish_and_activate(cluster):
 @pytest.mark.parametrize("rows", [[], [[start_event("start"), task("a")]], [[task("a"), end_event("end")]]], ids=len)
 def test_it_needs_an_activity_and_has_no_start_or_end_event(cluster, rows):
     cluster.refuses(ad_hoc("tools", *rows))
+
+
+@follows("ad-hoc-subprocesses")
+def test_job_is_asked_again_after_an_event_sub_process(cluster):
+    side = event_sub_process("e", start_event("on", signal("go"), interrupting=False))
+    instance = cluster.run(ad_hoc("tools", service_task("a"), side, type="agent"))
+    decide(cluster.job("agent"), "a")
+    instance.waits_at("a")
+    cluster.broadcast("go")
+    decide(cluster.job("agent"), isCompletionConditionFulfilled=True, isCancelRemainingInstances=True)
+    instance.completes().passed("e")
+
+
+@follows("ad-hoc-subprocesses", since=(8, 10))
+def test_interrupting_event_sub_process_completes_it_without_asking_the_job(cluster):
+    instance = cluster.run(
+        ad_hoc("tools", service_task("a"), event_sub_process("e", start_event("on", signal("go"))), type="agent")
+    )
+    decide(cluster.job("agent"), "a")
+    instance.waits_at("a")
+    cluster.broadcast("go")
+    instance.completes().cut_short("a").passed("tools")
+
+
+@follows("ad-hoc-subprocesses")
+def test_element_may_run_several_times_each_with_its_own_variables(cluster):
+    cluster.run(tools(type="agent"))
+    decide(cluster.job("agent"), *({"elementId": "a", "variables": {"n": n}} for n in (1, 2)))
+    assert sorted(job.variables["n"] for job in cluster.jobs("a", 2)) == [1, 2]
+
+
+@follows("ad-hoc-subprocesses")
+def test_failed_job_raises_an_incident(cluster):
+    instance = cluster.run(tools(type="agent"))
+    cluster.job("agent").fail(retries=0)
+    instance.resolve(instance.incident("AD_HOC_SUB_PROCESS_NO_RETRIES", "tools"))
+    decide(cluster.job("agent"), "a")
+    instance.waits_at("a")
+
+
+@follows("error-events")
+def test_error_leaves_it_by_its_boundary_event(cluster):
+    instance = cluster.run(tools(active='=["a", "c"]', boundaries=[boundary("on", error("X"))]))
+    cluster.job("a").throw("X")
+    instance.completes().passed("on").cut_short("a", "c", "tools")

@@ -80,6 +80,7 @@ def test_cursor_keeps_its_place_when_earlier_items_leave_the_result(cluster):
     [
         ("bee", ["bee"]),
         ({"$eq": "bee"}, ["bee"]),
+        ({"$eq": "bee", "$in": [], "$notIn": []}, ["bee"]),  # As the Java client writes every filter.
         ({"$neq": "bee"}, ["ant", "ape", "cat", "cow"]),
         ({"$in": ["cow", "ant", "dog"]}, ["ant", "cow"]),
         ({"$notIn": ["cow", "ant"]}, ["ape", "bee", "cat"]),

@@ -196,3 +196,28 @@ def test_handler_ends_with_its_interrupted_throw_event(cluster):
     instance.waits_at("undo", "undo-a")
     cluster.broadcast("stop")
     instance.completes().cut_short("undo", "undo-a")
+
+
+@follows("compensation-events")
+def test_each_iteration_of_a_sub_process_has_its_handlers_run(cluster):
+    instance = cluster.run(sub_process("s", undoable("a"), loop=multi_instance("=[1, 2]")), undo())
+    cluster.work("a")
+    cluster.work("a")
+    instance.waits_at("undo", "undo-a", "undo-a")
+
+
+@follows("compensation-events")
+def test_unfinished_multi_instance_activity_is_not_compensated(cluster):
+    failed = boundary("failed", error("X"), undo())
+    instance = cluster.run(undoable("a", loop=multi_instance("=[1, 2]"), boundaries=[failed]))
+    cluster.work("a")
+    instance.passed("a")
+    cluster.job("a").throw("X")
+    instance.completes().never_reached("undo-a")
+
+
+@follows("compensation-handler")
+def test_handler_ends_with_its_canceled_instance(cluster):
+    instance = cluster.run(task("a", undo=service_task("undo-a")), undo()).waits_at("undo", "undo-a")
+    instance.cancel().is_in("TERMINATED").cut_short("undo", "undo-a")
+    cluster.no_job("undo-a")

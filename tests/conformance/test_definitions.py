@@ -185,12 +185,14 @@ def test_deleting_the_latest_version_revives_earlier_start_events(cluster, clock
     cluster.instances("p", 3)
 
 
-@follows("resource-deletion")
-def test_definition_with_a_running_instance_cannot_be_deleted(cluster):
-    instance = cluster.run(service_task("a")).waits_at("a")
-    delete(cluster, instance.fields, (400, 409))
-    instance.cancel().is_in("TERMINATED")
+@follows("resource-deletion", since=(8, 9))
+def test_deleted_definition_starts_nothing_new_while_its_instances_finish(cluster):
+    instance = cluster.run(service_task("a"), task("after")).waits_at("a")
     delete(cluster, instance.fields)
+    cluster.instances("p", 1)
+    cluster.create(status=404)
+    cluster.work("a")
+    instance.completes().passed("after")
 
 
 @follows("resource-deletion")

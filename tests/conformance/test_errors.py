@@ -10,9 +10,11 @@ from tests.support.bpmn import (
     error,
     escalation,
     event_sub_process,
+    multi_instance,
     parallel,
     process,
     service_task,
+    signal,
     start_event,
     sub_process,
     task,
@@ -182,3 +184,20 @@ def test_escalation_is_caught_once_by_the_nearest_and_best_match(cluster, code, 
 @pytest.mark.parametrize("code", ["X", None])
 def test_two_escalation_catches_for_one_code_are_refused(cluster, code):
     cluster.refuses(escalating(boundaries=[boundary(id, escalation(code)) for id in ("one", "two")]))
+
+
+@follows("escalation-events")
+def test_each_iteration_escalates_to_the_loops_boundary_event(cluster):
+    side = boundary("on", escalation("X"), interrupting=False)
+    cluster.run(escalating(loop=multi_instance("=[1, 2]"), boundaries=[side])).passed("on", "on")
+
+
+@follows("error-events")
+def test_error_passes_an_interrupted_scope_whose_handler_would_match(cluster):
+    stop = event_sub_process("e", start_event("stop", signal("stop")), raises("X"))
+    scope = sub_process(
+        "s", service_task("a"), stop, catches("inner", error("X")), boundaries=[boundary("outer", error("X"))]
+    )
+    instance = cluster.run(scope).waits_at("a")
+    cluster.broadcast("stop")
+    instance.completes().passed("outer").never_reached("inner")

@@ -9,6 +9,7 @@ from tests.support.bpmn import (
     boundary,
     call_activity,
     catch_event,
+    element,
     end_event,
     error,
     escalation,
@@ -20,12 +21,14 @@ from tests.support.bpmn import (
     process,
     script_task,
     service_task,
+    signal,
     start_event,
     sub_process,
     task,
     throw_event,
     timer,
     when,
+    xml,
 )
 
 AROUND = [("start", "before"), ("end", "after")]
@@ -199,3 +202,23 @@ def test_listener_job_is_canceled_with_its_instance(cluster):
 )
 def test_unsupported_listener_is_refused(cluster, node):
     cluster.refuses(node)
+
+
+@follows("execution-listeners")
+def test_boundary_events_listen_only_after_the_start_listeners(cluster):
+    instance = cluster.run(service_task("a", listeners=AROUND, boundaries=[boundary("on", signal("stop"))]))
+    job = cluster.job("before")
+    cluster.broadcast("stop")
+    instance.waits_at("a")
+    job.complete()
+    cluster.job("a")
+    cluster.broadcast("stop")
+    instance.completes().passed("on")
+
+
+@follows("execution-listeners", since=(8, 10))
+def test_listener_gets_the_elements_headers_under_its_own(cluster):
+    own = xml("zeebe:taskHeaders", xml("zeebe:header", key="both", value="listener"))
+    listeners = xml("zeebe:executionListeners", xml("zeebe:executionListener", own, eventType="start", type="before"))
+    cluster.run(element("serviceTask", "a", listeners, type="a", headers={"both": "task", "only": "task"}))
+    assert cluster.job("before")["customHeaders"] == {"both": "listener", "only": "task"}

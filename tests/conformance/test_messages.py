@@ -6,7 +6,9 @@ from tests.support.bpmn import (
     boundary,
     catch_event,
     end_event,
+    event_sub_process,
     message,
+    parallel,
     process,
     service_task,
     start_event,
@@ -240,3 +242,52 @@ def test_aggregator_gives_the_next_message_to_the_running_instance(cluster):
     cluster.instances("p", 1)[0].waits_at("a").has(order="A1", n=1, second=2)
     cluster.work("a")
     cluster.instances("p", 1)[0].completes()
+
+
+@follows("messages")
+def test_message_reaches_one_of_two_subscriptions_in_an_instance(cluster):
+    instance = cluster.run(parallel("g", paid("one"), paid("two")), order="A1").waits_at("one", "two")
+    cluster.send("paid", "A1")
+    cluster.still_sees(lambda: len({"one", "two"} & set(instance.elements("COMPLETED"))), 1)
+
+
+@follows("messages")
+@pytest.mark.parametrize("interrupting", [True, False])
+def test_buffered_message_sets_off_a_boundary_event_on_entry(cluster, interrupting):
+    cluster.send("paid", "A1", n=1)
+    edge = boundary("on", message("paid", "=order"), service_task("side"), interrupting=interrupting)
+    instance = cluster.run(service_task("a", boundaries=[edge]), order="A1")
+    instance.waits_at("side", *[] if interrupting else ["a"]).has(order="A1", n=1)
+
+
+@follows("messages")
+def test_non_interrupting_event_takes_every_buffered_message(cluster):
+    for n in (1, 2, 3):
+        cluster.send("paid", "A1", n=n)
+    handler = event_sub_process("e", start_event("on", message("paid", "=order"), interrupting=False))
+    cluster.run(service_task("a"), handler, order="A1").passed("e", "e", "e")
+
+
+@follows("messages")
+def test_message_is_kept_when_its_subscription_has_closed(cluster):
+    cluster.run(paid(), order="A1").waits_at("wait").cancel().is_in("TERMINATED")
+    cluster.send("paid", "A1")
+    cluster.start(order="A1").completes()
+
+
+@follows("message-events")
+def test_boundary_event_with_a_bad_key_holds_its_task_in_an_incident(cluster):
+    instance = cluster.run(service_task("a", boundaries=[boundary("on", message("paid", "=order"))]))
+    incident = instance.one("incidents")
+    cluster.no_job("a")
+    instance.resolve(incident, order="A1")
+    cluster.job("a")
+    cluster.send("paid", "A1")
+    instance.completes().passed("on")
+
+
+@follows("message-events")
+def test_start_event_evaluates_its_name_at_deployment_and_maps_its_message(cluster):
+    cluster.deploy(process("p", start_event("placed", message('="pla" + "ced"'), outputs={"total": "=amount"})))
+    cluster.send("placed", "", amount=5, other=1)
+    cluster.instances("p", 1)[0].completes().has(total=5)

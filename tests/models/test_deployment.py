@@ -22,7 +22,7 @@ def test_every_model_is_there():
 @pytest.mark.parametrize("path", MODELS, ids=label)
 def test_model_deploys_however_it_was_saved(cluster, path):
     text = path.read_text(encoding="utf-8")
-    prefixes = r'(<|</|xmlns:|xsi:type=")(bpmn2?|zeebe)(?=[:=])'
+    prefixes = r'(</?|xmlns:|xsi:type="| )(bpmn2?|zeebe)(?=[:=])'
     saved = [text, "\ufeff" + text.replace("\n", "\r\n"), re.sub(prefixes, r"\1other-\2", text)]
     executable = re.findall(r'<(?:\w+:)?process id="([^"]+)"[^>]* isExecutable="true"', text)
     for content in saved:
