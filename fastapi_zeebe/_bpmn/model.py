@@ -157,7 +157,7 @@ class Element:
     """The attributes of each `zeebe:` extension element, by its local name."""
     multi_instance: MultiInstance | None = None
 
-    event: EventDefinition = EventDefinition()  # noqa: RUF009 (it is frozen)
+    event: EventDefinition = EventDefinition()
     interrupting: bool = True
     attached_to: Element | None = None
     boundary_events: list[Element] = field(default_factory=list)

@@ -1,6 +1,5 @@
 """From XML to `Model`. Names are matched by namespace, so prefixes do not matter."""
 
-from collections import Counter
 from functools import lru_cache
 from xml.etree.ElementTree import Element as Node
 from xml.etree.ElementTree import ParseError, tostring
@@ -21,11 +20,11 @@ from .model import (
     Problem,
     VariableMapping,
 )
+from .schema import BPMN, schema_problems
 
 MAX_MODEL_BYTES = 4 * 1024 * 1024
 MAX_NESTING = 100
 
-_BPMN = "{http://www.omg.org/spec/BPMN/20100524/MODEL}"
 _ZEEBE = "{http://camunda.org/schema/zeebe/1.0}"
 _CAMUNDA_7 = "{http://camunda.org/schema/1.0/bpmn}"
 _PLATFORM = "{http://camunda.org/schema/modeler/1.0}executionPlatform"
@@ -52,7 +51,7 @@ _KINDS = {
     "boundaryEvent": Kind.BOUNDARY_EVENT,
     "endEvent": Kind.END_EVENT,
 }
-_EVENT_KINDS = {f"{_BPMN}{kind}EventDefinition": kind for kind in EventKind if kind is not EventKind.NONE}
+_EVENT_KINDS = {f"{BPMN}{kind}EventDefinition": kind for kind in EventKind if kind is not EventKind.NONE}
 _MAY_BE_JOBS = (Kind.SERVICE_TASK, Kind.SEND_TASK, Kind.SCRIPT_TASK, Kind.BUSINESS_RULE_TASK, Kind.AD_HOC_SUB_PROCESS)
 # Children of a process or sub-process that no token ever visits.
 _NOT_NODES = {
@@ -76,7 +75,7 @@ def read_bpmn(content: bytes, name: str) -> Model:
     """Read a model, which need not be deployable. Raises `BpmnModelError` for what is not BPMN at all."""
     root = _parse(content, name)
     reader = _Reader(root)
-    processes = [reader.process(node) for node in root.iterfind(_BPMN + "process")]
+    processes = [reader.process(node) for node in root.iterfind(BPMN + "process")]
     return Model(name, _as_text(content, root), processes, reader.problems)
 
 
@@ -89,7 +88,7 @@ def _parse(content: bytes, name: str) -> Node:
         raise _unreadable(name, "XML entities are not allowed") from None
     except (ParseError, ValueError, LookupError) as error:
         raise _unreadable(name, f"not well-formed XML: {error}") from None
-    if root.tag != _BPMN + "definitions":
+    if root.tag != BPMN + "definitions":
         raise _unreadable(name, f"not a BPMN 2.0 model: the root element is {root.tag}")
     level = [root]
     for _ in range(MAX_NESTING):
@@ -111,7 +110,7 @@ def _as_text(content: bytes, root: Node) -> str:
 
 
 def _text(node: Node, child: str) -> str:
-    return node.findtext(_BPMN + child, "").strip()
+    return node.findtext(BPMN + child, "").strip()
 
 
 def _flag(node: Node, attribute: str, *, default: bool) -> bool:
@@ -125,7 +124,7 @@ def _reference(node: Node, attribute: str) -> str:
 
 
 def _extensions(node: Node, path: str) -> list[Node]:
-    return node.findall(f"{_BPMN}extensionElements/" + "/".join(_ZEEBE + step for step in path.split("/")))
+    return node.findall(f"{BPMN}extensionElements/" + "/".join(_ZEEBE + step for step in path.split("/")))
 
 
 def _pairs(nodes: list[Node], key: str) -> dict[str, str]:
@@ -142,7 +141,7 @@ def _listener(node: Node) -> Listener:
 
 
 def _multi_instance(node: Node) -> MultiInstance | None:
-    loop = node.find(_BPMN + "multiInstanceLoopCharacteristics")
+    loop = node.find(BPMN + "multiInstanceLoopCharacteristics")
     if loop is None:
         return None
     settings = next((found.attrib for found in _extensions(loop, "loopCharacteristics")), {})
@@ -158,15 +157,13 @@ def _multi_instance(node: Node) -> MultiInstance | None:
 
 class _Reader:
     def __init__(self, root: Node) -> None:
-        self.problems: list[Problem] = []
+        self.problems = list(schema_problems(root))
         self._root = root
         self._shared = {(node.tag, node.get("id")): node for node in root}
         self._associations: dict[str, list[str]] = {}
         self._executable = True
-        for node in root.iter(_BPMN + "association"):
+        for node in root.iter(BPMN + "association"):
             self._associations.setdefault(_reference(node, "sourceRef"), []).append(_reference(node, "targetRef"))
-        ids = Counter(node.get("id") for node in root.iter() if node.tag.startswith(_BPMN))
-        self.problems += [Problem(id_, "the id is used more than once") for id_, n in ids.items() if id_ and n > 1]
 
     def process(self, node: Node) -> Element:
         self._executable = _flag(node, "isExecutable", default=False)
@@ -197,8 +194,8 @@ class _Reader:
             cancel_remaining_instances=_flag(node, "cancelRemainingInstances", default=True),
         )
         if not element.id:
-            self._note(node, f"a {node.tag.removeprefix(_BPMN)} has no id")
-        if node.find(_BPMN + "standardLoopCharacteristics") is not None:
+            self._note(node, f"a {node.tag.removeprefix(BPMN)} has no id")
+        if node.find(BPMN + "standardLoopCharacteristics") is not None:
             self._note(node, "loop markers are not supported; use a gateway or a multi-instance marker")
         self._read_extensions(node, element)
         self._read_camunda_7(node, element)
@@ -224,7 +221,7 @@ class _Reader:
     def _read_camunda_7(self, node: Node, element: Element) -> None:
         holders = [node, *(child for child in node if child.tag in _EVENT_KINDS or "Loop" in child.tag)]
         names = [name for holder in holders for name in holder.attrib]
-        names += [extension.tag for extension in node.iterfind(f"{_BPMN}extensionElements/*")]
+        names += [extension.tag for extension in node.iterfind(f"{BPMN}extensionElements/*")]
         if used := sorted(_CAMUNDA_7_BEHAVIOUR.intersection(names)):
             self._note(node, f"camunda:{used[0].removeprefix(_CAMUNDA_7)} is made for Camunda 7, not Camunda 8")
         for holder in holders:
@@ -233,7 +230,7 @@ class _Reader:
     def _read_children(self, node: Node, scope: Element) -> None:
         nodes: dict[Element, Node] = {}
         for child in node:
-            tag = child.tag.removeprefix(_BPMN)
+            tag = child.tag.removeprefix(BPMN)
             if tag in _NOT_NODES:
                 continue
             if tag not in _KINDS:
@@ -243,7 +240,7 @@ class _Reader:
         scope.start_events = [child for child in nodes if child.kind is Kind.START_EVENT]
         scope.event_sub_processes = [child for child in nodes if child.kind is Kind.EVENT_SUB_PROCESS]
         by_id = {child.id: child for child in nodes}
-        for flow in node.iterfind(_BPMN + "sequenceFlow"):
+        for flow in node.iterfind(BPMN + "sequenceFlow"):
             self._connect(flow, by_id)
         links = {
             child.event.name: child
@@ -290,7 +287,7 @@ class _Reader:
         definitions = [child for child in node if child.tag in _EVENT_KINDS]
         if len(definitions) > 1:
             self._note(node, "an event may have only one event definition")
-        if node.find(_BPMN + "eventDefinitionRef") is not None:
+        if node.find(BPMN + "eventDefinitionRef") is not None:
             self._note(node, "eventDefinitionRef is not supported; put the definition inside the event")
         if not definitions:
             return EventDefinition()
@@ -309,7 +306,7 @@ class _Reader:
                 name=node.get("name", "") if kind is EventKind.LINK else "",
                 activity_id=_reference(node, "activityRef"),
             )
-        shared = self._shared.get((_BPMN + kind, reference))
+        shared = self._shared.get((BPMN + kind, reference))
         if shared is None:
             self._note(owner, f"it refers to the {kind} '{reference}', which the file does not define")
             return EventDefinition(kind)

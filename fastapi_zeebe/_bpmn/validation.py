@@ -10,6 +10,7 @@ Reasons = Iterator[str]
 
 _NAME = re.compile(r"[^\W\d][\w.-]*")
 _PATH = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)*")
+_KEYWORDS = {"null", "true", "false", "function", "if", "then", "else", "for", "between", "instance", "of"}
 
 _NONE, _MESSAGE, _TIMER, _SIGNAL = EventKind.NONE, EventKind.MESSAGE, EventKind.TIMER, EventKind.SIGNAL
 _ERROR, _ESCALATION, _LINK = EventKind.ERROR, EventKind.ESCALATION, EventKind.LINK
@@ -90,7 +91,7 @@ def _basics(element: Element) -> Reasons:
     for name in sorted(element.extensions.keys() - _EXTENSIONS):
         yield f"zeebe:{name} is not implemented by the embedded engine"
     for mapping in (*element.inputs, *element.outputs):
-        if not _PATH.fullmatch(mapping.target):
+        if not _PATH.fullmatch(mapping.target) or not _KEYWORDS.isdisjoint(mapping.target.split(".")):
             yield f"the target of a mapping must be a variable name or a path such as a.b, but is '{mapping.target}'"
     for mapping in element.outputs:
         if not mapping.source:
@@ -324,6 +325,8 @@ def _bindings(element: Element) -> Reasons:
             yield f"the bindingType must be latest, deployment or versionTag, but is '{binding}'"
         elif binding == "versionTag":
             yield from _required(element, extension, "versionTag")
+        elif element.setting(extension, "versionTag").strip():
+            yield f'the versionTag of zeebe:{extension} needs bindingType="versionTag"'
 
 
 _FOR_ALL = (_basics, _job, _listeners, _multi_instance, _distinct_catches, _distinct_links, _bindings)

@@ -6,7 +6,6 @@ import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from fastapi_zeebe._bpmn import Element, Kind
 from fastapi_zeebe._feel import Evaluation
 
 from . import limits
@@ -15,6 +14,7 @@ from .clock import to_datetime
 from .errors import InvalidArgument, InvalidState, NotFound
 from .instances import find_element
 from .jobs import DEFAULT_RETRIES, Answer
+from .lone_jobs import listener_facts, lone_token
 from .messages import Message
 from .records import (
     DEFAULT_TENANT,
@@ -31,7 +31,6 @@ from .records import (
 )
 from .repository import Deployment
 from .runtime import Runtime
-from .user_tasks import DEFAULT_PRIORITY
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -69,6 +68,12 @@ def _copy(variables: Given) -> Variables:
 def _shortened(message: str | None) -> str | None:
     too_long = message and len(message) > limits.MAX_ERROR_MESSAGE
     return f"{message[: limits.MAX_ERROR_MESSAGE]}..." if message and too_long else message
+
+
+def _check_assignable(instance: Instance, business_id: str) -> None:
+    if instance.caller is not None or instance.business_id not in (None, business_id):
+        problem = "it is not a root instance" if instance.caller else "it has another"
+        raise InvalidState(f"Expected to assign a business id to process instance '{instance.key}', but {problem}")
 
 
 class Engine:
@@ -198,7 +203,7 @@ class Engine:
             raise NotFound(f"Expected to update variables for element with key '{key}', but no such element was found")
         write = functools.partial(token.variables.update if local else token.propagate, given)
         if token.user_task is not None and token.user_task.ended is None and token.user_task.transition is None:
-            return self.runtime.user_tasks.update_variables(token.user_task.key, write)
+            return self.runtime.user_tasks.update_variables(token.user_task.key, given, write)
         write()
         return None
 
@@ -293,8 +298,8 @@ class Engine:
         business_id: str | None = None,
     ) -> None:
         job = self.jobs.get(key)
-        if business_id and job and job.ended is None and job.instance.business_id not in (None, business_id):
-            raise InvalidState(f"Expected to assign a business id to instance '{job.instance.key}', but it has another")
+        if business_id and job and job.ended is None:
+            _check_assignable(job.instance, business_id)
         job = self.runtime.jobs.complete(key, Report("completed", _copy(variables), result), lease_token)
         job.instance.business_id = job.instance.business_id or business_id
 
@@ -370,40 +375,10 @@ class Engine:
 
         For a `TASK_LISTENER`, `user_task` overrides what the job says about its task, by the REST API's field names.
         """
-        runtime = self.runtime
-        events = {
-            "BPMN_ELEMENT": None,
-            "AD_HOC_SUB_PROCESS": None,
-            "EXECUTION_LISTENER": "START",
-            "TASK_LISTENER": "COMPLETING",
-        }
-        if kind not in events:
-            raise InvalidArgument(f"Expected a job kind out of {list(events)}, but got '{kind}'")
-        process = Element("lone-job", Kind.PROCESS)
-        definition = Definition(
-            key=runtime.new_key(),
-            id=process.id,
-            version=1,
-            tenant_id=tenant_id,
-            resource_name="",
-            content=b"",
-            process=process,
-            xml="",
-        )
-        instance = runtime.instances.create(definition, _copy(variables))
-        instance.business_id = business_id
-        token = runtime.new_token(Element("lone-task", Kind.SERVICE_TASK, parent=process), instance.root)
-        instance.root.phase = token.phase = Phase.ACTIVE
-        runtime.record_start(token)
-        return runtime.jobs.create(
-            token,
-            job_type,
-            retries,
-            dict(headers or {}),
-            runtime.complete_with_report,
-            kind=kind,
-            listener_event=(listener_event or events[kind] or "UNSPECIFIED").upper(),
-            user_task=_blank_user_task(runtime.new_key()) | dict(user_task or {}) if kind == "TASK_LISTENER" else None,
+        token = lone_token(self.runtime, _copy(variables), tenant_id, business_id, kind)
+        more = listener_facts(kind, listener_event, user_task or {}, self.runtime.new_key())
+        return self.runtime.jobs.create(
+            token, job_type, retries, dict(headers or {}), self.runtime.complete_with_report, kind=kind, **more
         )
 
     # User tasks. A transition stays open while its listeners' jobs are.
@@ -422,13 +397,3 @@ class Engine:
     @_command
     def update_user_task(self, key: int, changes: Given, *, action: str | None = None) -> Transition:
         return self.runtime.user_tasks.update(key, dict(changes or {}), action)
-
-
-def _blank_user_task(key: int) -> Variables:
-    return {
-        **dict.fromkeys(("assignee", "dueDate", "followUpDate", "formKey")),
-        **{name: [] for name in ("candidateGroups", "candidateUsers", "changedAttributes")},
-        "action": "",
-        "priority": DEFAULT_PRIORITY,
-        "userTaskKey": str(key),
-    }

@@ -30,6 +30,7 @@ _NO_RETRIES = {
     "TASK_LISTENER": "TASK_LISTENER_NO_RETRIES",
     "AD_HOC_SUB_PROCESS": "AD_HOC_SUB_PROCESS_NO_RETRIES",
 }
+JOB_KINDS = tuple(_NO_RETRIES)
 
 
 class Jobs:
@@ -129,7 +130,7 @@ class Jobs:
 
     def refuse_oversized(self, job: Job) -> None:
         self._move(job, JobState.FAILED)
-        message = f"The job with key '{job.key}' can not be activated, because it is larger than the limit of 4 MB."
+        message = f"The job with key '{job.key}' can not be activated, because it is over 4 MB or nested too deeply."
         self._runtime.raise_incident(job.token, "MESSAGE_SIZE_EXCEEDED", message, job=job)
 
     def set_answer(self, job_type: str, answer: Answer | None) -> None:

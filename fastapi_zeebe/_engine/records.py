@@ -1,6 +1,6 @@
 """The engine's state. Callers may read these records; only the engine changes them.
 
-A variable's value is never changed in place by its readers, so scopes may share one.
+Scopes share the values of their variables, so nothing may change a value in place.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ from collections import ChainMap, Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from fastapi_zeebe._bpmn import Element, Flow, Kind
@@ -86,6 +87,10 @@ class HistoryEntry(NamedTuple):
     """The id of a sequence flow for `taken`."""
     kind: str
     """A `Kind`, or `SEQUENCE_FLOW`."""
+
+
+# Instances of one process share their entries, which keeps the garbage collector's work down.
+history_entry = lru_cache(maxsize=4096)(HistoryEntry)
 
 
 @dataclass(eq=False, slots=True, repr=False)
@@ -319,7 +324,14 @@ class Job:
     @property
     def variables(self) -> Variables:
         """All that a worker could fetch now."""
-        return self.token.copy_variables()
+        return self.fetch(None)
+
+    def fetch(self, names: list[str] | None) -> Variables:
+        """A task listener also sees the variables that its transition is about to write."""
+        found, task = self.token.copy_variables(names), self.token.user_task
+        if task is not None and task.transition is not None:
+            found.update({name: new for name, new in task.transition.variables.items() if not names or name in names})
+        return found
 
 
 @dataclass(eq=False, slots=True)
@@ -347,6 +359,7 @@ class UserTask:
     """`assignee`, `candidateGroups`, `candidateUsers`, `dueDate`, `followUpDate` and `priority`."""
     form_key: int | None = None
     external_form: str | None = None
+    modelled_assignee: str | None = None
     state: str = "CREATING"
     ended: int | None = None
     transition: Transition | None = field(default=None, repr=False)
@@ -364,7 +377,7 @@ class Transition:
     action: str
     attributes: Variables
     apply: Callable[[], None]
-    changes_variables: bool = False
+    variables: Variables = field(default_factory=dict)
     open: bool = True
     rejection: str | None = None
     """Why it did not happen: a listener denied it, or the task was cancelled."""

@@ -205,7 +205,8 @@ def _check_together(resources: list[Resource]) -> None:
     for definition in resources:
         for element in definition.process.walk() if isinstance(definition, Definition) else ():
             problems += [
-                f"'{definition.resource_name}': element '{element.id}': '{wanted}' is bound to this deployment, but is not in it"
+                f"'{definition.resource_name}': element '{element.id}': '{wanted}' is bound to this deployment, "
+                "but is not in it"
                 for sort, wanted in _bound_to_deployment(element)
                 if (sort, wanted) not in seen
             ]

@@ -26,7 +26,7 @@ from .expressions import Expressions
 from .instances import Instances
 from .jobs import Jobs
 from .messages import Messages
-from .records import HistoryEntry, Incident, Job, Phase, Report, Step, Token, Variables
+from .records import Incident, Job, Phase, Report, Step, Token, Variables, history_entry
 from .repository import Repository
 from .user_tasks import UserTasks
 
@@ -52,7 +52,7 @@ class Runtime:
         """Grows with each command and each alarm."""
         self._queue: deque[tuple[Step, Token, Phase]] = deque()
         self._afterwards: deque[Callable[[], None]] = deque()
-        self._steps = 0
+        self._tokens_made = 0
 
     def after_steps(self, action: Callable[[], None]) -> None:
         """Run an action when the queue has run dry, as if it were the next command."""
@@ -75,13 +75,15 @@ class Runtime:
                 except Stuck as stuck:
                     self.raise_incident(token, stuck.error_type, str(stuck), retry=stuck.retry or step)
         self.revision += 1
-        self._steps = 0
+        self._tokens_made = 0
+
+    def check_room(self, more_tokens: int) -> None:
+        if self._tokens_made + more_tokens > limits.MAX_STEPS:
+            raise _endless(limits.MAX_STEPS, "in all")
 
     def count_step(self, scope: Token | None) -> None:
         """Stop a loop that never waits: quickly within one scope, and in the end across scopes and instances."""
-        self._steps += 1
-        if self._steps > limits.MAX_STEPS:
-            raise _endless(limits.MAX_STEPS, "in all")
+        self.check_room(0)
         if scope is None or scope.kind is Kind.MULTI_INSTANCE_BODY:
             return
         if scope.steps_counted_in != self.revision:
@@ -109,6 +111,7 @@ class Runtime:
         kind = Kind.MULTI_INSTANCE_BODY if repeats else element.kind
         token = Token(self.new_key(), element, kind, self.behaviors.of(kind, element), scope.instance, scope)
         scope.children[token.key] = token
+        self._tokens_made += 1
         return token
 
     def enter(self, element: Element, scope: Token) -> Token:
@@ -127,7 +130,7 @@ class Runtime:
             token.started = self.clock.now()
             self.tokens[token.key] = token
             token.instance.tokens.append(token)
-            token.instance.history.append(HistoryEntry("activated", token.element.id, token.kind))
+            token.instance.history.append(history_entry("activated", token.element.id, token.kind))
 
     def activate(self, token: Token) -> None:
         self.record_start(token)
@@ -147,7 +150,8 @@ class Runtime:
             token.behavior.start(token)
         except Stuck as stuck:
             self.events.close_all(token)
-            stuck.retry = self._start
+            # As in Zeebe, resolving the incident repeats the whole activation, input mappings included.
+            token.phase, stuck.retry = Phase.ACTIVATING, self.activate
             raise
 
     # Completion
@@ -190,7 +194,7 @@ class Runtime:
     def _end(self, token: Token, phase: Phase) -> None:
         token.phase, token.ended = phase, self.clock.now()
         if token.started is not None:
-            event = HistoryEntry(
+            event = history_entry(
                 "completed" if phase is Phase.COMPLETED else "terminated", token.element.id, token.kind
             )
             token.instance.history.append(event)
@@ -212,7 +216,7 @@ class Runtime:
         self.behaviors.of(flow.target.kind, flow.target).arrive(flow, scope)
 
     def record_flow(self, flow: Flow, scope: Token) -> None:
-        scope.instance.history.append(HistoryEntry("taken", flow.id, "SEQUENCE_FLOW"))
+        scope.instance.history.append(history_entry("taken", flow.id, "SEQUENCE_FLOW"))
 
     # Termination
 
@@ -293,5 +297,6 @@ class Runtime:
 def _endless(limit: int, where: str) -> Stuck:
     return Stuck(
         "UNKNOWN",
-        f"The embedded engine stopped after {limit} steps {where} without a wait state. The model may loop endlessly.",
+        f"The embedded engine stopped at its limit of {limit} steps {where} without a wait state. "
+        "The model may loop endlessly.",
     )

@@ -41,7 +41,7 @@ class UserTasks:
 
     def create(self, token: Token, attributes: Variables, form_key: int | None, external_form: str | None) -> None:
         runtime, assignee = self._runtime, attributes["assignee"]
-        task = UserTask(runtime.new_key(), token, runtime.clock.now(), attributes, form_key, external_form)
+        task = UserTask(runtime.new_key(), token, runtime.clock.now(), attributes, form_key, external_form, assignee)
         self.by_key[task.key] = token.user_task = task
         token.instance.user_tasks.append(task)
         # The model's assignee arrives in a transition of its own, which an assigning listener can deny.
@@ -52,8 +52,6 @@ class UserTasks:
                 self._begin(task, "assigning", "", {"assignee": assignee})
 
         self._begin(task, "creating", "", {}, assign)
-        if assignee:
-            task.token.progress = assignee
 
     def assign(self, key: int, assignee: str, allow_override: bool, action: str | None) -> Transition:
         task = self._idle(key, "assign")
@@ -65,9 +63,9 @@ class UserTasks:
     def update(self, key: int, changes: Variables, action: str | None) -> Transition:
         return self._begin(self._idle(key, "update"), "updating", action or "update", changes)
 
-    def update_variables(self, key: int, write: Callable[[], None]) -> Transition:
+    def update_variables(self, key: int, variables: Variables, write: Callable[[], None]) -> Transition:
         transition = self._begin(self._idle(key, "update"), "updating", "", {}, write)
-        transition.changes_variables = True
+        transition.variables = variables
         return transition
 
     def complete(self, key: int, variables: Variables, action: str | None) -> Transition:
@@ -77,7 +75,9 @@ class UserTasks:
             task.state, task.ended = "COMPLETED", self._runtime.clock.now()
             self._runtime.complete(task.token, variables)
 
-        return self._begin(task, "completing", action or "complete", {}, finish)
+        transition = self._begin(task, "completing", action or "complete", {}, finish)
+        transition.variables = variables
+        return transition
 
     def cancel(self, task: UserTask) -> None:
         if task.transition is not None:
@@ -126,7 +126,7 @@ class UserTasks:
             transition.attributes = transition.attributes | _given(result.get("corrections"))
             self._runtime.schedule(partial(self._run_listener, task, listeners, index + 1), token)
 
-        check = _keep_assignee if transition.event == "creating" and token.progress else None
+        check = _keep_assignee if transition.event == "creating" and task.modelled_assignee else None
         try:
             self._runtime.jobs.create_for_listener(
                 token, listeners[index], "TASK_LISTENER", done, user_task=_describe(task, transition), check=check
@@ -154,7 +154,7 @@ def _describe(task: UserTask, transition: Transition) -> Variables:
     return {
         **transition.attributes,
         "action": transition.action,
-        "changedAttributes": sorted(changed + ["variables"] * transition.changes_variables),
+        "changedAttributes": sorted(changed + ["variables"] * bool(transition.variables)),
         "formKey": str(task.form_key) if task.form_key else None,
         "userTaskKey": str(task.key),
     }

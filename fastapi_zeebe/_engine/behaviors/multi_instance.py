@@ -35,12 +35,14 @@ class Body(Behavior):
     def start(self, token: Token) -> None:
         loop = _loop(token)
         progress = token.progress = _Progress(self.expressions.typed(loop.input_collection, token, list))
+        first = progress.items[:1] if loop.sequential else progress.items
+        self.runtime.check_room(len(first))
         if loop.output_collection:
             # The one value that is changed in place: a copy for each iteration would take quadratic time.
             progress.outputs = token.variables[loop.output_collection] = [None] * len(progress.items)
         if not progress.items:
             self.runtime.complete(token)
-        for _ in progress.items[:1] if loop.sequential else progress.items:
+        for _ in first:
             self._iterate(token)
 
     def _iterate(self, token: Token) -> None:

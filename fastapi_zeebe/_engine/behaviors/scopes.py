@@ -71,10 +71,8 @@ class CallActivity(Behavior):
         if start is None:
             raise Stuck("CALLED_ELEMENT_ERROR", f"{expected} have a none start event, but not found.")
         if token.instance.depth >= limits.MAX_CALL_DEPTH:
-            raise Stuck(
-                "CALLED_ELEMENT_ERROR",
-                f"The call activity has reached the maximum depth of {limits.MAX_CALL_DEPTH}. It may call itself endlessly.",
-            )
+            depth = f"The call activity has reached the maximum depth of {limits.MAX_CALL_DEPTH}."
+            raise Stuck("CALLED_ELEMENT_ERROR", f"{depth} The process may call itself endlessly.")
         variables = token.copy_variables() if _propagates(element, "Parent") else token.variables
         self.runtime.instances.start(definition, variables, [start], caller=token)
 

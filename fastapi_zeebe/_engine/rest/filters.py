@@ -15,6 +15,7 @@ Predicate = Callable[[Any], bool]
 
 _ORDER = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 _JSON_TYPES: dict[FieldType, type] = {"key": str, "text": str, "date": str, "int": int, "bool": bool}
+_BOOLEAN, _TEXT = Column("bool", bool), Column("text", str)
 
 
 def predicate(view: View, conditions: dict[str, Any], path: str = "filter") -> Predicate:
@@ -37,14 +38,14 @@ def _field(view: View, name: str, given: Any, path: str) -> Predicate:
         return lambda record: all(test(record) for test in tests)
     if name == "isLatestVersion" and given is False:
         return lambda _: True
-    test = _value_test(column.type, given, path)
+    test = _value_test(column, given, path)
     return lambda record: test(column.read(record))
 
 
 def _variable(column: Column, condition: dict[str, Any], path: str) -> Predicate:
     if condition.keys() != {"name", "value"}:
         raise unknown_property(path)
-    name, test = condition["name"], _value_test("text", condition["value"], f"{path}.value")
+    name, test = condition["name"], _value_test(_TEXT, condition["value"], f"{path}.value")
     return lambda record: test([json_text(value) for found, value in column.read(record) if found == name])
 
 
@@ -54,9 +55,11 @@ def _list_of(kind: type, given: Any, path: str) -> list[Any]:
     return given
 
 
-def _value_test(kind: FieldType, given: Any, path: str) -> Predicate:
-    operations = given if isinstance(given, dict) and kind != "bool" else {"$eq": given}
-    tests = [_operation(kind, name, operand, path) for name, operand in operations.items() if operand is not None]
+def _value_test(column: Column, given: Any, path: str) -> Predicate:
+    operations = given if isinstance(given, dict) and column.type != "bool" else {"$eq": given}
+    # Camunda's Java client sends an empty `$in` and `$notIn` with every filter.
+    operations = {name: operand for name, operand in operations.items() if operand not in (None, [])}
+    tests = [_operation(column, name, operand, path) for name, operand in operations.items()]
 
     def test(found: Any) -> bool:
         values = found if isinstance(found, list) else [] if found is None else [found]
@@ -65,26 +68,28 @@ def _value_test(kind: FieldType, given: Any, path: str) -> Predicate:
     return test
 
 
-def _operation(kind: FieldType, name: str, given: Any, path: str) -> Callable[[list[Any]], bool]:
+def _operation(column: Column, name: str, given: Any, path: str) -> Callable[[list[Any]], bool]:
     if name == "$exists":
-        exists = _operand("bool", given, path)
+        exists = _operand(_BOOLEAN, given, path)
         return lambda values: bool(values) is exists
     if name in ("$eq", "$neq", "$in", "$notIn"):
         listed = [given] if name.endswith("eq") else _list_of(object, given, path)
-        operands, negated = {_operand(kind, item, path) for item in listed}, name in ("$neq", "$notIn")
+        operands, negated = {_operand(column, item, path) for item in listed}, name in ("$neq", "$notIn")
         return lambda values: operands.isdisjoint(values) is negated
-    if name == "$like" and kind == "text":
-        like = _like(_operand(kind, given, path))
+    if name == "$like" and column.type == "text":
+        like = _like(_operand(_TEXT, given, path))
         return lambda values: any(like.match(value) for value in values)
-    if name in _ORDER and kind in ("int", "date"):
-        bound = _operand(kind, given, path)
+    if name in _ORDER and column.type in ("int", "date"):
+        bound = _operand(column, given, path)
         return lambda values: any(_ORDER[name](value, bound) for value in values)
     raise unknown_property(f"{path}.{name}")
 
 
-def _operand(kind: FieldType, given: Any, path: str) -> Any:
-    if type(given) is not _JSON_TYPES[kind]:
+def _operand(column: Column, given: Any, path: str) -> Any:
+    well_typed = type(given) is _JSON_TYPES[column.type]
+    if not well_typed or (column.allowed and given not in column.allowed):
         raise unknown_property(path)
+    kind = column.type
     try:
         return int(given) if kind == "key" else to_milliseconds(parse_date(given)) if kind == "date" else given
     except ValueError:

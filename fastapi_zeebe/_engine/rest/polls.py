@@ -6,7 +6,7 @@ import asyncio
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic_core import to_json
+from pydantic_core import PydanticSerializationError, to_json
 
 from ..engine import Engine
 from ..limits import MAX_MESSAGE_BYTES
@@ -93,7 +93,10 @@ class Polls:
 
         def fits(job: Job) -> bool:
             nonlocal room
-            payload = to_json(job.token.copy_variables(request.fetch_variable))
+            try:
+                payload = to_json(job.fetch(request.fetch_variable))
+            except PydanticSerializationError:  # Mappings have nested a value too deeply.
+                return False
             size = len(payload) + _JOB_OVERHEAD
             if size > room:
                 return False

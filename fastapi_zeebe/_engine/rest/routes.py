@@ -12,7 +12,7 @@ from ..errors import InvalidState, NotFound
 from ..messages import Message
 from ..records import Instance, Transition
 from . import bodies, results, views
-from .problems import invalid, not_found, unknown_property
+from .problems import HttpProblem, invalid, not_found, unknown_property
 from .results import Json
 from .uploads import read_upload
 
@@ -137,7 +137,8 @@ async def _with_result(gateway: Gateway, instance: Instance, created: Json, body
     if instance.state == "ACTIVE":
         await gateway.wait_for(instance.on_end, body.request_timeout)
     if instance.state != "COMPLETED":
-        raise NotFound(f"Expected the process instance with key '{instance.key}' to complete, but it was terminated")
+        # No result will come, which a cluster reports only when the request's time is up.
+        raise HttpProblem(504, "Expected the process instance to complete, but it was terminated", "DEADLINE_EXCEEDED")
     return created | {"variables": instance.root.copy_variables(body.fetch_variables)}
 
 

@@ -9,10 +9,11 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic_core import to_json
 
-from fastapi_zeebe._bpmn import EventKind
+from fastapi_zeebe._bpmn import EventKind, Kind
 
 from ..clock import to_datetime, to_milliseconds
 from ..engine import Engine
+from ..jobs import JOB_KINDS
 from ..records import Definition, Instance, Job, JobState, Subscription, Token
 from .bodies import parse_date
 
@@ -24,6 +25,8 @@ class Column(NamedTuple):
     type: FieldType
     read: Callable[[Any], Any]
     """Keys are read as integers and dates as epoch milliseconds. A list matches a filter if one of its items does."""
+    allowed: frozenset[str] = frozenset()
+    """For an enum, the values that a filter may name."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +58,25 @@ def _column(kind: FieldType) -> Callable[[str | Callable[[Any], Any]], Column]:
     return lambda read: Column(kind, attrgetter(read) if isinstance(read, str) else read)
 
 
-_key, _text, _int, _bool, _date, _json = map(_column, ("key", "text", "int", "bool", "date", "json"))
+_key, _text, _int = _column("key"), _column("text"), _column("int")
+_bool, _date, _json = _column("bool"), _column("date"), _column("json")
+
+
+def _enum(read: str | Callable[[Any], Any], values: str) -> Column:
+    return _text(read)._replace(allowed=frozenset(values.split()))
+
+
+_SCOPE_STATES = "ACTIVE COMPLETED TERMINATED"
+_TASK_STATES = "CREATING CREATED ASSIGNING UPDATING COMPLETING COMPLETED CANCELING CANCELED FAILED"
+_JOB_STATES = (
+    "CREATED COMPLETED FAILED ERROR_THROWN CANCELED TIMED_OUT MIGRATED RETRIES_UPDATED TIMEOUT_UPDATED PRIORITY_UPDATED"
+)
+_LISTENER_EVENTS = "UNSPECIFIED BEFORE_ALL START END CANCEL CREATING ASSIGNING UPDATING COMPLETING CANCELING"
+_ERROR_TYPES = """
+    AD_HOC_SUB_PROCESS_NO_RETRIES CALLED_DECISION_ERROR CALLED_ELEMENT_ERROR CONDITION_ERROR DECISION_EVALUATION_ERROR
+    EXECUTION_LISTENER_NO_RETRIES EXTRACT_VALUE_ERROR FORM_NOT_FOUND IO_MAPPING_ERROR JOB_NO_RETRIES UNKNOWN UNSPECIFIED
+    MESSAGE_SIZE_EXCEEDED RESOURCE_NOT_FOUND SECRET_RESOLUTION_ERROR TASK_LISTENER_NO_RETRIES UNHANDLED_ERROR_EVENT
+"""
 
 
 def _nothing(_: Any) -> None:
@@ -132,7 +153,7 @@ INSTANCES = _keyed(
         "startDate": _date("root.started"),
         "endDate": _date("root.ended"),
         "suspendedDate": _date(_nothing),
-        "state": _text("state"),
+        "state": _enum("state", f"{_SCOPE_STATES} SUSPENDED"),
         "hasIncident": _bool(lambda instance: _has_incident(instance.root)),
         "parentProcessInstanceKey": _key(_optional("caller.instance.key")),
         "parentElementInstanceKey": _key(_optional("caller.key")),
@@ -156,8 +177,8 @@ ELEMENTS = _keyed(
         "elementInstanceKey": _key("key"),
         "elementId": _text("element.id"),
         "elementName": _text(lambda token: token.element.name or token.element.id),
-        "type": _text("kind"),
-        "state": _text("state"),
+        "type": _enum("kind", " ".join([*Kind, "SEQUENCE_FLOW", "UNSPECIFIED"])),
+        "state": _enum("state", _SCOPE_STATES),
         "startDate": _date("started"),
         "endDate": _date("ended"),
         "hasIncident": _bool(_has_incident),
@@ -173,10 +194,12 @@ INCIDENTS = _keyed(
     {
         **_AT_TOKEN,
         "incidentKey": _key("key"),
-        "errorType": _text("error_type"),
+        "errorType": _enum("error_type", _ERROR_TYPES),
         "errorMessage": _text("message"),
         "creationTime": _date("created"),
-        "state": _text(lambda incident: "ACTIVE" if incident.active else "RESOLVED"),
+        "state": _enum(
+            lambda found: "ACTIVE" if found.active else "RESOLVED", "ACTIVE RESOLVED MIGRATED PENDING UNKNOWN"
+        ),
         "jobKey": _key(_optional("job.key")),
     },
 )
@@ -198,7 +221,7 @@ USER_TASKS = _keyed(
         **_AT_TOKEN,
         "userTaskKey": _key("key"),
         "name": _text(_optional("token.element.name")),
-        "state": _text("state"),
+        "state": _enum("state", _TASK_STATES),
         "assignee": _text(_attribute("assignee")),
         "candidateGroups": _json(_attribute("candidateGroups")),
         "candidateUsers": _json(_attribute("candidateUsers")),
@@ -238,9 +261,9 @@ JOBS = _keyed(
         **_AT_TOKEN,
         "jobKey": _key("key"),
         "type": _text("type"),
-        "kind": _text("kind"),
-        "listenerEventType": _text("listener_event"),
-        "state": _text("last_event"),
+        "kind": _enum("kind", " ".join(JOB_KINDS)),
+        "listenerEventType": _enum("listener_event", _LISTENER_EVENTS),
+        "state": _enum("last_event", _JOB_STATES),
         "retries": _int("retries"),
         "priority": _int("priority"),
         "worker": _text("worker"),
@@ -280,7 +303,7 @@ DEFINITIONS = _keyed(
         "versionTag": _text(_optional("version_tag")),
         "tenantId": _text("tenant_id"),
         "hasStartForm": _bool(_has_start_form),
-        "state": _text(_definition_state),
+        "state": _enum(_definition_state, "ACTIVE DRAINING DELETED"),
     },
     isLatestVersion=_bool("latest"),
 )
@@ -336,7 +359,7 @@ SUBSCRIPTIONS = View(
     "Message subscription",
     {
         "messageSubscriptionKey": _key("key"),
-        "messageSubscriptionState": _text(_subscription_state),
+        "messageSubscriptionState": _enum(_subscription_state, "CREATED CORRELATED DELETED MIGRATED"),
         "messageSubscriptionType": _text(lambda found: "PROCESS_EVENT" if found.token else "START_EVENT"),
         "messageName": _text("name"),
         "correlationKey": _text(lambda found: found.correlation_key if found.token else None),
