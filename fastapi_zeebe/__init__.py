@@ -1,0 +1,60 @@
+"""Camunda 8 (Zeebe) job workers inside a FastAPI service."""
+
+from fastapi_zeebe._client.client import ZeebeClient
+from fastapi_zeebe._core.errors import (
+    ConfigurationError,
+    Conflict,
+    EngineRejected,
+    EngineUnavailable,
+    InvalidVariables,
+    NotFound,
+    OutcomeUnknown,
+    Unauthorized,
+    ZeebeError,
+)
+from fastapi_zeebe._core.health import Health
+from fastapi_zeebe._core.job import Job, current_job
+from fastapi_zeebe._core.listeners import AdHocResult, UserTask, UserTaskResult
+from fastapi_zeebe._core.options import Backoff, CircuitBreaker, RateLimit
+from fastapi_zeebe._core.outcomes import BpmnError, Defer, Incident, Retry, Snooze
+from fastapi_zeebe._core.results import ProcessInstance
+from fastapi_zeebe._core.settings import ZeebeSettings
+from fastapi_zeebe._handlers.markers import TaskHeader, Variable, Variables
+from fastapi_zeebe._handlers.router import JobRouter
+from fastapi_zeebe._zeebe import Zeebe, get_client, get_zeebe
+
+__all__ = [
+    "AdHocResult",
+    "Backoff",
+    "BpmnError",
+    "CircuitBreaker",
+    "ConfigurationError",
+    "Conflict",
+    "Defer",
+    "EngineRejected",
+    "EngineUnavailable",
+    "Health",
+    "Incident",
+    "InvalidVariables",
+    "Job",
+    "JobRouter",
+    "NotFound",
+    "OutcomeUnknown",
+    "ProcessInstance",
+    "RateLimit",
+    "Retry",
+    "Snooze",
+    "TaskHeader",
+    "Unauthorized",
+    "UserTask",
+    "UserTaskResult",
+    "Variable",
+    "Variables",
+    "Zeebe",
+    "ZeebeClient",
+    "ZeebeError",
+    "ZeebeSettings",
+    "current_job",
+    "get_client",
+    "get_zeebe",
+]

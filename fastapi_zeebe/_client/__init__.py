@@ -1,0 +1,1 @@
+"""Talking to an engine: the client, over a backend, over a channel, over a transport."""

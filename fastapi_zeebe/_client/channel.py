@@ -1,0 +1,153 @@
+"""One attempt at a call: its turn, its credentials, and the meaning of its answer. The same for every backend."""
+
+import json
+import secrets
+import time
+from collections.abc import Callable, Iterable, Mapping
+from datetime import date
+from decimal import Decimal
+from typing import Any
+from urllib.parse import quote
+
+from fastapi_zeebe._client.admission import Admission, Lane
+from fastapi_zeebe._client.auth import Auth
+from fastapi_zeebe._core.errors import (
+    Backpressure,
+    EngineRejected,
+    EngineUnavailable,
+    OutcomeUnknown,
+    Unauthorized,
+    ZeebeError,
+)
+from fastapi_zeebe._core.protocols import Response, Transport
+
+_HEADERS = {
+    "content-type": "application/json",
+    "accept": "application/json, application/problem+json",
+    "user-agent": "fastapi-zeebe",
+}
+
+
+class Channel:
+    """`interpret` gives the error that one engine means by an answer that is not a success.
+
+    Attributes:
+        reachable: The engine itself answered the latest call, and knew who we are.
+        answered_at: When it last did so, on the monotonic clock.
+    """
+
+    def __init__(
+        self,
+        base_url: str,
+        transport: Transport,
+        auth: Auth | None,
+        interpret: Callable[[Response], ZeebeError],
+        timeout: float,
+    ) -> None:
+        self._base_url = base_url
+        self._transport = transport
+        self._auth = auth
+        self._interpret = interpret
+        self._admission = Admission()
+        self.timeout = timeout
+        self.reachable = False
+        self.answered_at = 0.0
+
+    async def send(
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        lane: Lane = Lane.CALL,
+        timeout: float | None = None,
+        content_type: str | None = None,
+    ) -> Any:
+        """`body` is encoded values, or bytes of `content_type`. Gives the parsed answer, or `None` for an empty one."""
+        content = body if content_type else b"" if body is None else to_json(body).encode()
+        headers = _HEADERS | {"content-type": content_type} if content_type else _HEADERS
+        timeout = timeout or self.timeout
+        admission = self._admission
+        if not admission.try_enter(lane):
+            await admission.enter(lane, timeout)
+        try:
+            if self._auth is None:
+                response = await self._transport.send(method, self._base_url + path, headers, content, timeout)
+            else:
+                response = await self._send_as(self._auth, method, self._base_url + path, headers, content, timeout)
+            answer = self._read(response)
+        except Backpressure:
+            admission.pushed_back()
+            raise
+        except ZeebeError as error:
+            known = isinstance(error, EngineRejected) and not (isinstance(error, Unauthorized) and error.status != 403)
+            if known or lane is not Lane.WAIT or isinstance(error, EngineUnavailable | Unauthorized):
+                self.reachable = known
+            raise
+        else:
+            admission.accepted()
+            self.reachable = True
+            self.answered_at = time.monotonic()
+            return answer
+        finally:
+            admission.leave(lane)
+
+    async def upload(self, path: str, fields: Mapping[str, str], files: Iterable[tuple[str, str, bytes]]) -> Any:
+        """POST a multipart form. A file is its part's name, its own name and its content."""
+        boundary = secrets.token_hex(16)
+        parts = [(f'name="{name}"', value.encode()) for name, value in fields.items()]
+        for part, name, content in files:
+            filename = name.translate({ord(each): quote(each) for each in '"\\\r\n'})
+            parts.append((f'name="{part}"; filename="{filename}"\r\nContent-Type: application/octet-stream', content))
+        body = b"".join(
+            f"--{boundary}\r\nContent-Disposition: form-data; {head}\r\n\r\n".encode() + content + b"\r\n"
+            for head, content in parts
+        )
+        body += f"--{boundary}--\r\n".encode()
+        return await self.send("POST", path, body, content_type=f"multipart/form-data; boundary={boundary}")
+
+    async def aclose(self) -> None:
+        if self._auth is not None:
+            await self._auth.aclose()
+        await self._transport.aclose()
+
+    async def _send_as(
+        self, auth: Auth, method: str, url: str, headers: dict[str, str], content: bytes, timeout: float
+    ) -> Response:
+        credentials = await auth.headers()
+        response = await self._transport.send(method, url, {**headers, **credentials}, content, timeout)
+        if response.status == 401 and (fresh := await auth.after_refusal(credentials)) != credentials:
+            response = await self._transport.send(method, url, {**headers, **fresh}, content, timeout)
+        return response
+
+    def _read(self, response: Response) -> Any:
+        if not 200 <= response.status < 300:
+            raise self._interpret(response)
+        try:
+            return json.loads(response.body) if response.body else None
+        except (ValueError, RecursionError):
+            raise OutcomeUnknown(f"the answer ({response.status}) is not JSON", response.status) from None
+
+
+def _as_json(value: Any) -> Any:
+    if isinstance(value, Decimal):
+        is_written_whole = str(value).lstrip("-").isdecimal() and value.adjusted() < 18
+        return int(value) if is_written_whole or Decimal(repr(float(value))) != value else float(value)
+    if isinstance(value, date):
+        return value.isoformat()
+    raise TypeError(f"{type(value).__name__} has no JSON form")
+
+
+to_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False, default=_as_json).encode
+
+
+def segment(key: str) -> str:
+    """A key or an id as one segment of a path."""
+    if key.isascii() and key.isalnum():
+        return key
+    if not key.strip("."):
+        raise ValueError("a key or an id cannot be empty, or only dots")
+    return quote(key, safe="")
+
+
+def milliseconds(seconds: float) -> int:
+    return max(1, round(seconds * 1000)) if seconds else 0

@@ -1,0 +1,24 @@
+"""The transports, each loaded only when chosen."""
+
+from fastapi_zeebe._core.errors import needs_extra
+from fastapi_zeebe._core.protocols import Transport
+from fastapi_zeebe._core.settings import EMBEDDED, ZeebeSettings
+
+CONNECT_TIMEOUT = 5
+# Shorter than servers keep an idle connection: a call sent as the server closes one has an unknown outcome.
+KEEP_ALIVE = 4
+
+
+def open_transport(settings: ZeebeSettings) -> Transport:
+    if settings.rest_address == EMBEDDED:
+        from fastapi_zeebe._client.transports.embedded import EmbeddedTransport
+
+        return EmbeddedTransport.with_own_engine()
+    if settings.transport == "fast":
+        with needs_extra("fast", "transport='fast'"):
+            from fastapi_zeebe._client.transports.fast import FastTransport
+
+        return FastTransport(settings)
+    from fastapi_zeebe._client.transports.default import HttpxTransport
+
+    return HttpxTransport(settings)

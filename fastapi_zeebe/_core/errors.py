@@ -1,0 +1,84 @@
+"""The errors that the library raises. What a handler raises on purpose is in `outcomes`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class ZeebeError(Exception):
+    """The base of every error that the library raises."""
+
+
+class ConfigurationError(ZeebeError, ValueError):
+    """A handler, setting, model, credential or certificate is wrong. The message names it."""
+
+
+class InvalidVariables(ZeebeError, ValueError):
+    """Variables do not validate, or cannot be sent intact. The message names them, and never a value."""
+
+
+class VariableNotFetched(ConfigurationError, KeyError):
+    """`job.variables` was asked for a name that is not on the handler's fetch list."""
+
+    __str__ = Exception.__str__  # KeyError would put the message in quotes.
+
+
+class EngineUnavailable(ZeebeError):
+    """The call was surely not applied, so it is safe to make again."""
+
+
+class Backpressure(EngineUnavailable):
+    """The engine is overloaded, and asks for fewer calls."""
+
+    def __init__(self, message: str, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class TlsRefused(EngineUnavailable):
+    """One side does not accept the other's certificate."""
+
+
+class OutcomeUnknown(ZeebeError):
+    """The call may or may not have been applied.
+
+    After a process start, `start_id` is what `ZeebeClient.find_process` looks for.
+    """
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.start_id: str | None = None
+
+
+class EngineRejected(ZeebeError):
+    """The engine refused the call, and would refuse it again. `status`, `title` and `detail` are its own."""
+
+    def __init__(self, message: str, status: int = 400, title: str = "", detail: str = "") -> None:
+        super().__init__(message)
+        self.status = status
+        self.title = title
+        self.detail = detail
+
+
+class NotFound(EngineRejected):
+    """The process, job, task or other thing that the call names does not exist."""
+
+
+class Conflict(EngineRejected):
+    """The thing is in the wrong state, or exists already."""
+
+
+class Unauthorized(EngineRejected):
+    """The credentials are refused, or lack a permission."""
+
+
+@contextmanager
+def needs_extra(extra: str, feature: str) -> Iterator[None]:
+    """Turn a failed import inside the block into an error that names the extra to install."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise ConfigurationError(
+            f"{feature} needs the `{extra}` extra, since `{error.name}` is not installed: "
+            f"install fastapi-zeebe[{extra}]"
+        ) from error

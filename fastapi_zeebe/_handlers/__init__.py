@@ -1,0 +1,1 @@
+"""From a function's signature to a call: parameters, dependencies and results."""

@@ -1,0 +1,125 @@
+"""A handler as the worker runs it: middleware, then dependencies, then the function."""
+
+import inspect
+import json
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any
+
+from fastapi.exceptions import FastAPIError
+from pydantic_core import to_jsonable_python
+from starlette.exceptions import HTTPException
+
+from fastapi_zeebe._core.errors import ConfigurationError
+from fastapi_zeebe._core.job import Fetch, Job
+from fastapi_zeebe._core.options import JobOptions
+from fastapi_zeebe._core.outcomes import HandBack, Incident, Outcome, Retry
+from fastapi_zeebe._handlers.call import NOTHING, Call, as_exception, current_call
+from fastapi_zeebe._handlers.plan import Host, Plan
+from fastapi_zeebe._handlers.router import Declaration, Middleware, exception_handlers_for, middleware_of
+
+_WORTH_A_RETRY = (408, 409, 429)
+
+
+class JobHandler:
+    """`outer` is middleware around the app's own."""
+
+    def __init__(self, declaration: Declaration, options: JobOptions, host: Host, outer: Middleware | None) -> None:
+        self.type = declaration.type
+        self.options = options
+        self._declaration = declaration
+        self._host = host
+        self._outer = [outer] if outer else []
+        self._plan = Plan(declaration, options, host)
+        if self._plan.needs_lifespan and host.state is None:
+            raise ConfigurationError(
+                f"{declaration.name} has a lifespan dependency, but the lifespan's state could not be found: "
+                "run the app under an ASGI server or TestClient"
+            )
+        self._middleware: Sequence[Middleware] = ()
+
+    def fetch(self) -> Fetch:
+        self._middleware = [*self._outer, *middleware_of(self._declaration)]
+        return self._current_plan().fetch
+
+    def serial_value(self, job: Job) -> str | None:
+        try:
+            value = self._plan.serial_reader(job) if self._plan.serial_reader else None
+        except Exception:
+            return None  # The run meets the same error, and reports it.
+        value = value.normalize() if isinstance(value, Decimal) else value
+        return None if value is None else json.dumps(to_jsonable_python(value, fallback=str), sort_keys=True)
+
+    async def __call__(self, job: Job) -> Outcome:
+        plan = self._current_plan()
+        if job.variables.fetch is not plan.fetch and not job.variables.fetch.covers(plan.fetch):
+            return HandBack()  # An override that needs more variables came while the poll was open.
+        try:
+            if self._middleware:
+                return await self._through_middleware(plan, job)
+            return (await self._call(plan, job)).outcome
+        except Exception as error:
+            job.cancellation.settle()
+            if job.cancelled:
+                raise
+            return await self._map(as_exception(error), plan, job)
+
+    def _current_plan(self) -> Plan:
+        if self._plan.route is not None and self._plan.overrides != self._host.app.dependency_overrides:
+            self._plan = Plan(self._declaration, self.options, self._host)
+        return self._plan
+
+    async def _call(self, plan: Plan, job: Job) -> Call:
+        job.cancellation.allow()
+        call = Call(plan, job)
+        current_call.set(call)
+        if plan.route is None:
+            await call.enter({})
+            return call
+        try:
+            await plan.route(self._host.app, self._host.state)
+        except (FastAPIError, UnboundLocalError):
+            if call.error is None:
+                raise
+        if call.outcome is NOTHING:  # A dependency swallowed the error, which must not make it a completion.
+            raise call.error or Retry("a dependency swallowed the exception of another: raise it again")
+        return call
+
+    async def _through_middleware(self, plan: Plan, job: Job) -> Outcome:
+        layers = self._middleware
+        done: Call | None = None
+
+        async def enter(depth: int) -> Any:
+            nonlocal done
+            if depth < len(layers):
+                return await layers[depth](job, lambda _=None: enter(depth + 1))
+            done = None
+            done = await self._call(plan, job)
+            return done.outcome if done.returned is NOTHING else done.returned
+
+        job.cancellation.allow()
+        returned = await enter(0)
+        job.cancellation.settle()
+        job.cancellation.check()
+        if done is not None and (returned is None or (returned is done.returned and type(returned) is not dict)):
+            return done.outcome
+        if returned is None:
+            # It swallowed the exception or skipped the handler. Only an explicit result completes such a job.
+            raise Retry("middleware gave no result: return what call_next returns, or {} to complete the job")
+        return plan.results.outcome(returned, job, checked=done is not None and returned is done.returned)
+
+    async def _map(self, error: Exception, plan: Plan, job: Job) -> Outcome:
+        for function in exception_handlers_for(self._declaration, error):
+            mapped = function(job, error)
+            mapped = await mapped if inspect.isawaitable(mapped) else mapped
+            if isinstance(mapped, Exception):
+                error = mapped
+                break
+            if mapped is not None:
+                return plan.results.outcome(mapped, job, checked=False)
+        if isinstance(error, HTTPException):
+            status = error.status_code
+            raise (Incident if 400 <= status < 500 and status not in _WORTH_A_RETRY else Retry)(
+                f"HTTPException {status}"
+            )
+        raise error

@@ -1,0 +1,150 @@
+"""The arguments that come from the job itself: variables, task headers, the job and its user task."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, Literal, TypeAlias, get_origin
+
+from fastapi import params
+from pydantic import PydanticUndefinedAnnotation, PydanticUserError
+
+from fastapi_zeebe._core.decoding import Decoder
+from fastapi_zeebe._core.errors import ConfigurationError, InvalidVariables
+from fastapi_zeebe._core.job import Job
+from fastapi_zeebe._core.names import to_camel, wrong_spelling
+from fastapi_zeebe._handlers.markers import TaskHeader, Variable, Variables
+from fastapi_zeebe._handlers.signature import EMPTY, Parameter, Source
+
+Reader: TypeAlias = Callable[[Job], Any]
+
+
+class Input:
+    """A parameter that receives data.
+
+    Attributes:
+        kind: One variable, one variable for each field, every variable, or a task header.
+        names: By the engine's name for each variable or header that it reads, Python's spelling of it.
+    """
+
+    kind: Literal["variable", "fields", "all", "header"]
+
+    def __init__(self, parameter: Parameter, *, camel: bool) -> None:
+        self.parameter = parameter
+        try:
+            self.decoder = Decoder(parameter.annotation, camel=camel)
+        except (PydanticUserError, PydanticUndefinedAnnotation) as error:
+            raise ConfigurationError(
+                f"parameter {parameter.name!r} would be a variable, but pydantic cannot validate its type: "
+                "if it is a dependency, declare it with Depends(...)"
+            ) from error
+        marker, field, fields = parameter.marker, parameter.field, self.decoder.fields()
+        if isinstance(marker, Variables) or (isinstance(field, params.Query) and fields is not None):
+            self.kind, self.names = "all" if fields is None else "fields", fields or {}
+            if fields is None and not _is_mapping(parameter.bare):
+                raise ConfigurationError(
+                    f"parameter {parameter.name!r}: Variables() needs a model, a dataclass or dict"
+                )
+            return
+        self.kind = "header" if isinstance(marker, TaskHeader) else "variable"
+        exact = marker.name if isinstance(marker, Variable | TaskHeader) else _alias(parameter)
+        self.name = exact or (to_camel(parameter.name) if camel else parameter.name)
+        self.names = {self.name: exact or parameter.name}
+
+    def reader(self, declared: Collection[str]) -> Reader:
+        """`declared` has every variable that the handler reads, of which none is another's misspelling."""
+        misspelt = {python: name for name, python in self.names.items() if python not in declared}
+        if self.kind == "all":
+            return lambda job: self.decoder(dict(job.variables), "")
+        if self.kind == "header":
+            return self._read_header
+        if self.kind == "fields":
+            wanted = [*self.names, *misspelt]
+            return lambda job: self.decoder(
+                {name: job.variables.raw[name] for name in wanted if name in job.variables.raw}, ""
+            )
+        name, decode, python = self.name, self.decoder, next(iter(misspelt), None)
+
+        def read(job: Job) -> Any:
+            variables = job.variables.raw
+            if python in variables:
+                raise wrong_spelling(python, name)
+            return decode(variables[name], name) if name in variables else self._default("variable")
+
+        return read
+
+    def _read_header(self, job: Job) -> Any:
+        if self.name not in job.headers:
+            return self._default("task header")
+        try:
+            return self.decoder(job.headers[self.name], self.name)
+        except InvalidVariables as error:
+            raise InvalidVariables(str(error).replace("variable", "task header", 1)) from None
+
+    def _default(self, what: str) -> Any:
+        if self.parameter.required:
+            raise InvalidVariables(f"{what} {self.name!r} is missing")
+        return _default_of(self.parameter)
+
+
+class Arguments:
+    """The arguments of one handler or dependency that FastAPI does not supply."""
+
+    def __init__(self, parameters: Sequence[Parameter], *, camel: bool, is_task_listener: bool) -> None:
+        self.inputs = [Input(each, camel=camel) for each in parameters if each.source is Source.DATA]
+        self._readers: dict[str, Reader] = {}
+        for each in parameters:
+            if each.source is Source.JOB:
+                self._readers[each.name] = lambda job: job
+            elif each.source is Source.USER_TASK and is_task_listener:
+                self._readers[each.name] = lambda job: job.user_task
+            elif each.source is Source.USER_TASK:
+                raise ConfigurationError(f"parameter {each.name!r} is a UserTask, which only a task_listener gets")
+            elif each.source is Source.NEVER:
+                raise ConfigurationError(
+                    f"parameter {each.name!r} is {getattr(each.bare, '__name__', each.bare)}, which a job "
+                    "does not have: do the work in the handler, or replace its dependency with job_overrides"
+                )
+            elif each.source is Source.HTTP_ONLY:
+                self._readers[each.name] = _absent(each)
+
+    def prepare(self, declared: Collection[str]) -> None:
+        self._readers |= {each.parameter.name: each.reader(declared) for each in self.inputs}
+
+    def __bool__(self) -> bool:
+        return bool(self.inputs or self._readers)
+
+    def read(self, job: Job) -> dict[str, Any]:
+        arguments, problems = {}, []
+        for name, reader in self._readers.items():
+            try:
+                arguments[name] = reader(job)
+            except InvalidVariables as error:
+                problems.append(str(error))
+        if problems:
+            raise InvalidVariables("; ".join(problems))
+        return arguments
+
+
+def _absent(parameter: Parameter) -> Reader:
+    if parameter.required:
+        what = type(parameter.field).__name__ if parameter.field else "File"
+        raise ConfigurationError(
+            f"parameter {parameter.name!r} needs an HTTP request ({what}), which a job does not have: replace its "
+            "dependency with Zeebe(job_overrides={http_dependency: job_dependency})"
+        )
+    return lambda _: _default_of(parameter)
+
+
+def _default_of(parameter: Parameter) -> Any:
+    if parameter.default is EMPTY and parameter.field is not None:
+        return parameter.field.get_default(call_default_factory=True)
+    return parameter.default
+
+
+def _alias(parameter: Parameter) -> str | None:
+    field = parameter.field
+    aliases = (field.validation_alias, field.alias) if field else ()
+    return next((alias for alias in aliases if isinstance(alias, str)), None)
+
+
+def _is_mapping(annotation: Any) -> bool:
+    origin = get_origin(annotation) or annotation
+    return origin is Any or (isinstance(origin, type) and issubclass(origin, Mapping))

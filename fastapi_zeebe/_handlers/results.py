@@ -1,0 +1,86 @@
+"""From what a handler returned to an outcome: validated against its annotation, and encoded."""
+
+import dataclasses
+from functools import reduce
+from operator import or_
+from typing import Any, Never, NoReturn
+
+from pydantic import BaseModel, PydanticUndefinedAnnotation, PydanticUserError, ValidationError
+
+from fastapi_zeebe._core.decoding import Decoder
+from fastapi_zeebe._core.encoding import Encoder
+from fastapi_zeebe._core.errors import ConfigurationError, InvalidVariables
+from fastapi_zeebe._core.job import Job
+from fastapi_zeebe._core.listeners import AdHocResult, UserTaskResult
+from fastapi_zeebe._core.outcomes import CHOSEN, Complete, Defer, Outcome
+from fastapi_zeebe._handlers.signature import union_members
+
+_NOT_VARIABLES = (Defer, UserTaskResult, AdHocResult, Never, NoReturn)
+_SPECIAL = (Defer, Complete, UserTaskResult, AdHocResult, *CHOSEN)
+
+
+class Results:
+    """`name` is the option `result`. `decoder` is `None` where the annotation promises nothing."""
+
+    def __init__(self, annotation: Any, name: str | None, encoder: Encoder) -> None:
+        self._name = name
+        self._encoder = encoder
+        members = [each for each in union_members(annotation) if each not in _NOT_VARIABLES]
+        self.decoder: Decoder | None = None
+        self._declared = [each for each in members if _is_record_type(each)]
+        if name is None and members and all(each in (str, int, float, bool, list) for each in members):
+            raise ConfigurationError("it returns one value, which needs a variable's name: add result='name'")
+        if members and members not in ([Any], [type(None)]):
+            try:
+                self.decoder = Decoder(reduce(or_, members), camel=encoder.camel)
+            except (PydanticUserError, PydanticUndefinedAnnotation) as error:
+                raise ConfigurationError(
+                    "pydantic cannot validate its return type: return a mapping, a model or a dataclass"
+                ) from error
+
+    def outcome(self, returned: Any, job: Job, *, checked: bool = True) -> Outcome:
+        """`checked` is off for a result that middleware or an exception handler gave in the handler's place."""
+        if isinstance(returned, _SPECIAL):
+            return self._special(returned, job)
+        if checked and self.decoder is not None:
+            returned = self._validate(self.decoder, returned)
+        if job.kind == "task_listener" and returned:
+            raise InvalidVariables("a task listener cannot set variables: return None or a UserTaskResult")
+        if self._name is not None:
+            return Complete(self._encoder.variables({self._name: self._as_declared(returned)}))
+        return Complete(self._encoder.variables(returned, self._declared_base(returned)))
+
+    def _validate(self, decoder: Decoder, returned: Any) -> Any:
+        try:
+            return decoder.adapter.validator.validate_python(returned, from_attributes=True, by_name=True)
+        except ValidationError as error:
+            raise InvalidVariables(f"the result is not valid: {decoder.explain(error, self._name or '')}") from None
+
+    def _declared_base(self, value: Any) -> type | None:
+        """As with a route's response model, a subclass's further fields are not sent."""
+        if not self._declared or type(value) in self._declared:
+            return None
+        return next((each for each in self._declared if isinstance(value, each)), None)
+
+    def _as_declared(self, value: Any) -> Any:
+        base = self._declared_base(value)
+        return value if base is None else self._encoder.variables(value, base)
+
+    def _special(self, returned: Any, job: Job) -> Outcome:
+        if isinstance(returned, Exception):
+            raise returned
+        if isinstance(returned, Defer | Complete):
+            return returned
+        is_ad_hoc = isinstance(returned, AdHocResult)
+        if job.kind != ("ad_hoc" if is_ad_hoc else "task_listener"):
+            expected = "an ad-hoc sub-process" if is_ad_hoc else "a task listener"
+            raise InvalidVariables(f"{type(returned).__name__} is only for the job of {expected}")
+        if not is_ad_hoc:
+            return Complete({}, returned)
+        encode = self._encoder.variables
+        activate = [each if isinstance(each, str) else (each[0], encode(each[1])) for each in returned.activate]
+        return Complete(encode(returned.variables), dataclasses.replace(returned, activate=activate, variables=None))
+
+
+def _is_record_type(annotation: Any) -> bool:
+    return isinstance(annotation, type) and (issubclass(annotation, BaseModel) or dataclasses.is_dataclass(annotation))

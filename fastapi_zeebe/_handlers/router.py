@@ -1,0 +1,162 @@
+"""Declaring handlers."""
+
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias, TypeVar, Unpack
+
+from fastapi import params
+
+from fastapi_zeebe._core.errors import ConfigurationError
+from fastapi_zeebe._core.job import Job
+from fastapi_zeebe._core.options import Backoff, JobKeywords, JobOptions, build
+from fastapi_zeebe._core.outcomes import CHOSEN
+
+Middleware: TypeAlias = Callable[[Job, Callable[..., Awaitable[Any]]], Awaitable[Any]]
+ExceptionHandler: TypeAlias = Callable[[Job, Any], Any]
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_Middleware = TypeVar("_Middleware", bound=Callable[..., Awaitable[Any]])
+
+# A person is waiting for a task listener.
+_LISTENER_BACKOFF = Backoff(initial=0.1, factor=2, max=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Declaration:
+    """A handler as it was declared. `routers` runs from the outermost to the one that declared it."""
+
+    type: str
+    function: Callable[..., Any]
+    options: Mapping[str, Any]
+    dependencies: Sequence[params.Depends]
+    is_task_listener: bool = False
+    routers: tuple["JobRouter", ...] = ()
+
+    @property
+    def name(self) -> str:
+        return f"job {self.type!r} ({name_of(self.function)})"
+
+
+class JobRouter:
+    """A group of handlers, as an `APIRouter` is one of routes. `zeebe.include_jobs(router)` puts it to work.
+
+    Args:
+        dependencies: Run for each of its jobs, before the handler's own.
+        job_defaults: Options of `job(...)`, for each of its handlers that does not give its own.
+    """
+
+    def __init__(self, *, dependencies: Sequence[params.Depends] = (), **job_defaults: Unpack[JobKeywords]) -> None:
+        if job_defaults:
+            build(JobOptions, job_defaults, lambda name: f"JobRouter: {name}")
+        self._dependencies = tuple(dependencies)
+        self._defaults = job_defaults
+        self._declarations: dict[str, Declaration] = {}
+        self._includers: list[JobRouter] = []
+        self._middleware: list[Middleware] = []
+        self._exception_handlers: dict[type[BaseException], ExceptionHandler] = {}
+
+    def job(
+        self, type: str, *, dependencies: Sequence[params.Depends] = (), **options: Unpack[JobKeywords]
+    ) -> Callable[[_Function], _Function]:
+        """Make a function the handler of a job type, and return it unchanged.
+
+        Its parameters receive variables and dependencies, and what it returns completes the job.
+        """
+        return self._declaring(type, dependencies, options, is_task_listener=False)
+
+    def task_listener(
+        self, type: str, *, dependencies: Sequence[params.Depends] = (), **options: Unpack[JobKeywords]
+    ) -> Callable[[_Function], _Function]:
+        """As `job`, for a user task's listener: it can take a `UserTask`, and returns `None` or a `UserTaskResult`."""
+        return self._declaring(type, dependencies, {"backoff": _LISTENER_BACKOFF, **options}, is_task_listener=True)
+
+    def include_jobs(self, router: "JobRouter") -> None:
+        """Add a router's handlers, and any that it declares later. This also works while the app runs."""
+        self._include(list(router._declarations.values()))
+        if self not in router._includers:
+            router._includers.append(self)
+
+    def middleware(self, function: _Middleware) -> _Middleware:
+        """Wrap each run, outside its dependencies: `async def f(job, call_next)`. The last one added is outermost.
+
+        `await call_next(job)` gives what the handler returned, or raises what it raised.
+        """
+        self._middleware.append(function)
+        return function
+
+    def exception_handler(self, error_type: type[BaseException]) -> Callable[[_Function], _Function]:
+        """Map an exception to an outcome: `def f(job, error)`, or `async def`, after the dependencies have closed.
+
+        It raises or returns a `BpmnError`, `Retry`, `Snooze` or `Incident`, or returns a result. `None` leaves the
+        exception as it is, so that a function that only logs never completes a job.
+        """
+
+        def register(function: _Function) -> _Function:
+            self._exception_handlers[error_type] = function
+            return function
+
+        return register
+
+    def _declaring(
+        self, job_type: str, dependencies: Sequence[params.Depends], options: Mapping[str, Any], is_task_listener: bool
+    ) -> Callable[[_Function], _Function]:
+        if not isinstance(job_type, str) or not job_type.strip():
+            raise ConfigurationError('a handler needs the job type that the model uses: @zeebe.job("charge-payment")')
+        if options:
+            build(JobOptions, options, lambda name: f"job {job_type!r}: {name}")
+
+        def declare(function: _Function) -> _Function:
+            declaration = Declaration(
+                type=job_type,
+                function=function,
+                options=options,
+                dependencies=dependencies,
+                is_task_listener=is_task_listener,
+            )
+            self._include([declaration])
+            return function
+
+        return declare
+
+    def _include(self, inner: Sequence[Declaration]) -> None:
+        for each in inner:
+            if (taken := self._declarations.get(each.type)) is not None:
+                raise ConfigurationError(
+                    f"job type {each.type!r} has two handlers: {name_of(taken.function)} and {name_of(each.function)}"
+                )
+        declarations = [
+            replace(
+                each,
+                options={**self._defaults, **each.options},
+                dependencies=(*self._dependencies, *each.dependencies),
+                routers=(self, *each.routers),
+            )
+            for each in inner
+        ]
+        self._accept(declarations)
+        self._declarations |= {each.type: each for each in declarations}
+        for includer in self._includers:
+            includer._include(declarations)
+
+    def _accept(self, declarations: Sequence[Declaration]) -> None:
+        """A subclass may act on new handlers, or refuse them all."""
+
+
+def middleware_of(declaration: Declaration) -> list[Middleware]:
+    """From the outermost to the innermost."""
+    return [each for router in declaration.routers for each in reversed(router._middleware)]
+
+
+def exception_handlers_for(declaration: Declaration, error: BaseException) -> Iterator[ExceptionHandler]:
+    """The most specific class first and, for one class, the nearest router."""
+    for error_type in type(error).__mro__:
+        if error_type is Exception and isinstance(error, CHOSEN):
+            return  # One for Exception is meant for what went wrong.
+        for router in reversed(declaration.routers):
+            if error_type in router._exception_handlers:
+                yield router._exception_handlers[error_type]
+
+
+def name_of(function: Callable[..., Any]) -> str:
+    function = getattr(function, "func", function)
+    return str(getattr(function, "__qualname__", type(function).__qualname__))

@@ -1,0 +1,160 @@
+"""Reading a handler's or a dependency's signature: what each parameter asks for."""
+
+import copy
+import functools
+import inspect
+import sys
+import types
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
+
+from fastapi import Response, UploadFile, WebSocket, params
+from fastapi.security import SecurityScopes
+from pydantic.fields import FieldInfo
+from starlette.background import BackgroundTasks
+from starlette.requests import HTTPConnection
+
+from fastapi_zeebe._core.errors import ConfigurationError
+from fastapi_zeebe._core.job import Job
+from fastapi_zeebe._core.listeners import UserTask
+from fastapi_zeebe._handlers.markers import TaskHeader, Variable, Variables
+
+EMPTY = inspect.Parameter.empty
+_MARKERS = (Variable, Variables, TaskHeader)
+
+
+class Source(Enum):
+    DEPENDENCY = auto()
+    FASTAPI = auto()  # The request, and other things that FastAPI supplies by their type.
+    JOB = auto()
+    USER_TASK = auto()
+    DATA = auto()
+    HTTP_ONLY = auto()
+    NEVER = auto()
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """`annotation` has pydantic's constraints; `bare` is the type alone. `field` is a `Field(...)` or `Query(...)`."""
+
+    name: str
+    source: Source
+    annotation: Any
+    bare: Any
+    default: Any
+    marker: Any
+    field: FieldInfo | None
+
+    @property
+    def required(self) -> bool:
+        return self.default is EMPTY and (self.field is None or self.field.is_required())
+
+
+def parameters_of(function: Callable[..., Any]) -> list[Parameter]:
+    parameters = []
+    for parameter in inspect.signature(function).parameters.values():
+        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD, parameter.POSITIONAL_ONLY):
+            raise ConfigurationError(
+                f"parameter {parameter.name!r} cannot be passed by its name: declare each variable as a parameter, "
+                "or take them all with Annotated[dict, Variables()]"
+            )
+        if not (isinstance(function, functools.partial) and parameter.name in function.keywords):
+            parameters.append(_classify(parameter, _resolve(parameter.annotation, function, parameter.name)))
+    return parameters
+
+
+def return_type_of(function: Callable[..., Any]) -> Any:
+    return _resolve(inspect.signature(function).return_annotation, function, "return")
+
+
+def union_members(annotation: Any) -> tuple[Any, ...]:
+    return get_args(annotation) if get_origin(annotation) in (Union, types.UnionType) else (annotation,)
+
+
+def layers_of(function: Callable[..., Any]) -> Iterator[Callable[..., Any]]:
+    """The callable, and those that it only passes its calls on to: partials, decorators and `__call__`."""
+    while True:
+        yield function
+        if isinstance(function, functools.partial):
+            function = function.func
+        elif inspect.isclass(function):
+            return
+        elif hasattr(function, "__wrapped__"):
+            function = function.__wrapped__
+        elif inspect.isroutine(function):
+            return
+        else:
+            function = type(function).__call__
+
+
+def _resolve(annotation: Any, function: Callable[..., Any], name: str) -> Any:
+    if annotation is EMPTY:
+        return Any
+    *_, owner = layers_of(function)
+    module = sys.modules.get(getattr(owner, "__module__", ""))
+    namespace = getattr(owner, "__globals__", None) or (vars(module) if module else {})
+    try:
+        holder = types.SimpleNamespace(__annotations__={name: annotation})
+        annotation = get_type_hints(holder, namespace, include_extras=True)[name]
+    except Exception as error:
+        raise ConfigurationError(
+            f"the annotation of {name!r} cannot be resolved ({error}): define or import the type at module level"
+        ) from error
+    # `type Client = Annotated[...]`
+    while get_origin(value := getattr(annotation, "__value__", None)) is Annotated and not get_args(annotation):
+        annotation = value
+    return annotation
+
+
+def _classify(parameter: inspect.Parameter, annotation: Any) -> Parameter:
+    bare, *metadata = get_args(annotation) if get_origin(annotation) is Annotated else (annotation,)
+    default = EMPTY if parameter.default is ... else parameter.default
+    if isinstance(default, (params.Depends, FieldInfo, *_MARKERS)):
+        metadata.append(default)
+        default = EMPTY
+    if uncalled := next((each for each in metadata if any(each is marker for marker in _MARKERS)), None):
+        raise ConfigurationError(f"parameter {parameter.name!r} has {uncalled.__name__} without its brackets")
+    marker = next((each for each in reversed(metadata) if isinstance(each, (params.Depends, *_MARKERS))), None)
+    field = next((each for each in reversed(metadata) if isinstance(each, FieldInfo)), None)
+    if isinstance(marker, params.Depends) and marker.dependency is None:
+        marker = None if bare is Job else depending_on(marker, bare)
+    constraints = [
+        constraint
+        for each in metadata
+        if not isinstance(each, (params.Depends, *_MARKERS))
+        for constraint in (_constraints(each) if isinstance(each, FieldInfo) else [each])
+    ]
+    annotation = Annotated[bare, *constraints] if constraints else bare
+    return Parameter(parameter.name, _source(bare, marker, field), annotation, bare, default, marker, field)
+
+
+def _constraints(field: FieldInfo) -> list[Any]:
+    """A field without its name and default, which mean nothing to a value on its own."""
+    tag = [FieldInfo(discriminator=field.discriminator)] if field.discriminator else []
+    return [*field.metadata, *tag]
+
+
+def _source(bare: Any, marker: Any, field: FieldInfo | None) -> Source:
+    if marker is not None:
+        return Source.DEPENDENCY if isinstance(marker, params.Depends) else Source.DATA
+    classes = [each for member in union_members(bare) for each in (member, *get_args(member)) if inspect.isclass(each)]
+
+    def is_any(*bases: type) -> bool:
+        return any(base in getattr(each, "__mro__", ()) for each in classes for base in bases)
+
+    if is_any(BackgroundTasks, WebSocket):
+        return Source.NEVER
+    if isinstance(field, params.Header | params.Cookie | params.Form) or is_any(UploadFile):
+        return Source.HTTP_ONLY
+    if is_any(HTTPConnection, Response, SecurityScopes):
+        return Source.FASTAPI
+    return Source.JOB if is_any(Job) else Source.USER_TASK if is_any(UserTask) else Source.DATA
+
+
+def depending_on(marker: params.Depends, dependency: Callable[..., Any]) -> params.Depends:
+    """The same `Depends`, with whatever options this FastAPI gives it, on another callable."""
+    changed = copy.copy(marker)
+    object.__setattr__(changed, "dependency", dependency)  # Frozen in newer releases.
+    return changed

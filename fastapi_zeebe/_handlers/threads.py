@@ -1,0 +1,64 @@
+"""The worker's own threads, for `def` handlers and dependencies."""
+
+import asyncio
+import contextvars
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import Any, TypeVar
+
+_T = TypeVar("_T")
+
+_IDLE_TIME = 30
+
+
+class Threads:
+    """As many as there are calls, which the slots bound.
+
+    They are daemons, unlike an executor's or anyio's, so that a hung handler cannot keep the process alive.
+    """
+
+    def __init__(self) -> None:
+        self._calls: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._idle = threading.Semaphore(0)
+        self._closed = False
+
+    def run(self, function: Callable[[], _T]) -> asyncio.Future[tuple[_T, BaseException | None]]:
+        """The future gives the result and the error, since it could not itself hold every kind of error."""
+        loop = asyncio.get_running_loop()
+        future: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
+        context = contextvars.copy_context()
+
+        def call() -> None:
+            try:
+                ending = context.run(function), None
+            except BaseException as error:
+                ending = None, error  # type: ignore[assignment]
+            self._idle.release()  # Before the loop hears of it, so that the next call reuses this thread.
+            with suppress(RuntimeError):  # The loop closed while the call hung.
+                loop.call_soon_threadsafe(lambda: None if future.done() else future.set_result(ending))
+
+        self._calls.put(call)
+        if not self._idle.acquire(blocking=False):
+            threading.Thread(target=self._serve, name="zeebe job", daemon=True).start()
+        return future
+
+    def close(self) -> None:
+        self._closed = True
+        while self._idle.acquire(blocking=False):
+            self._calls.put(None)
+
+    def _serve(self) -> None:
+        while True:
+            try:
+                call = self._calls.get(timeout=0 if self._closed else _IDLE_TIME)
+            except Empty:
+                # Unless a call has just counted on this thread.
+                if self._idle.acquire(blocking=False):
+                    return
+                continue
+            if call is None:
+                return
+            call()
+            del call

@@ -1,0 +1,119 @@
+"""Spans, and the variables that carry a trace through a process."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from opentelemetry import context, trace
+from opentelemetry.trace import Link, Span, SpanKind, StatusCode, TracerProvider
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+
+from fastapi_zeebe._core.job import MESSAGE_TRACE, TRACEPARENT, TRACESTATE, Job
+
+# Not the app's global propagator, which would write baggage into the process.
+_W3C = TraceContextTextMapPropagator()
+_NO_PARENT = context.Context()
+
+
+class Tracing:
+    def __init__(self, provider: TracerProvider | None, system: str) -> None:
+        self._provider = provider
+        self.system = system
+        self._tracer = trace.get_tracer("fastapi_zeebe", tracer_provider=provider)
+        self.enabled = False
+        self.refresh()
+
+    def refresh(self) -> None:
+        """An app may set its provider late. Until it does, a job pays nothing for tracing."""
+        if not self.enabled:
+            provider = self._provider or trace.get_tracer_provider()
+            self.enabled = not isinstance(provider, trace.ProxyTracerProvider | trace.NoOpTracerProvider)
+
+    def start_job(self, job: Job) -> Span:
+        """Start the job's span and make it current, in a task that ends with the job."""
+        variables = job.variables.raw
+        instance, message = _extract(variables), _extract(variables.get(MESSAGE_TRACE))
+        span = self._tracer.start_span(
+            f"process {job.type}",
+            instance or message or _NO_PARENT,
+            SpanKind.CONSUMER,
+            {
+                "messaging.system": self.system,
+                "messaging.operation.type": "process",
+                "messaging.destination.name": job.type,
+                "messaging.message.id": job.key,
+                "zeebe.process.id": job.process_id,
+                "zeebe.process.instance_key": job.process_instance_key,
+                "zeebe.element.id": job.element_id,
+                "zeebe.tenant.id": job.tenant_id,
+                "zeebe.job.retries": job.retries,
+            },
+            [Link(trace.get_current_span(message).get_span_context())] if instance and message else None,
+        )
+        context.attach(trace.set_span_in_context(span))
+        return span
+
+    @contextmanager
+    def call(self, operation: str, target: str | None, *, sends: bool = False) -> Iterator[Span]:
+        """The span of a client call. `sends` marks one that work follows from: a start, a message or a signal."""
+        self.refresh()
+        if not self.enabled:
+            yield trace.INVALID_SPAN
+            return
+        attributes = {"messaging.system": self.system, "messaging.operation.name": operation}
+        if target:
+            attributes["messaging.destination.name"] = target
+        with self._tracer.start_as_current_span(
+            f"{operation} {target}" if target else operation,
+            kind=SpanKind.PRODUCER if sends else SpanKind.CLIENT,
+            attributes=attributes,
+            record_exception=False,
+            set_status_on_exception=False,
+        ) as span:
+            try:
+                yield span
+            except Exception as error:
+                mark_failed(span, type(error).__name__)
+                raise
+
+
+def mark_failed(span: Span, error_type: str, description: str | None = None) -> None:
+    span.set_attribute("error.type", error_type)
+    span.set_status(StatusCode.ERROR, description or error_type)
+
+
+def carrier() -> dict[str, str]:
+    """`traceparent` and `tracestate` of the current span, or nothing without a valid one."""
+    found: dict[str, str] = {}
+    if trace.get_current_span().get_span_context().is_valid:
+        _W3C.inject(found)
+    return found
+
+
+def trace_id() -> str | None:
+    span = trace.get_current_span().get_span_context()
+    return trace.format_trace_id(span.trace_id) if span.is_valid else None
+
+
+@contextmanager
+def continued(stored: Mapping[str, Any] | None) -> Iterator[None]:
+    """Run the block in the trace that an earlier `carrier()` gave."""
+    token = context.attach(_extract(stored) or _NO_PARENT)
+    try:
+        yield
+    finally:
+        context.detach(token)
+
+
+def stay_quiet() -> None:
+    """Keep instrumented HTTP and Redis clients from making spans in the current task, which only polls."""
+    # The one key that every instrumentation checks; the API gives it no public name.
+    context.attach(context.set_value(context._SUPPRESS_INSTRUMENTATION_KEY, True))
+
+
+def _extract(values: Any) -> context.Context | None:
+    if not isinstance(values, Mapping) or TRACEPARENT not in values:
+        return None
+    # Anyone may have written these variables, and the propagator takes text only.
+    headers = {name: value for name in (TRACEPARENT, TRACESTATE) if isinstance(value := values.get(name), str)}
+    return _W3C.extract(headers, _NO_PARENT) or None

@@ -1,0 +1,44 @@
+"""What all the job types of one worker share."""
+
+import asyncio
+from collections.abc import Coroutine
+from contextvars import Context
+from dataclasses import dataclass, field
+from typing import Any
+
+from fastapi_zeebe._core.backend import JobBackend
+from fastapi_zeebe._core.clock import Clock
+from fastapi_zeebe._core.encoding import Encoder
+from fastapi_zeebe._core.protocols import Coordinator
+from fastapi_zeebe._core.settings import ZeebeSettings
+from fastapi_zeebe._telemetry.logs import log
+from fastapi_zeebe._telemetry.metrics import Metrics
+from fastapi_zeebe._telemetry.tracing import Tracing
+
+
+@dataclass(kw_only=True)
+class WorkerContext:
+    """`variables` are the lifespan's context variables, of which each task gets a copy."""
+
+    settings: ZeebeSettings
+    backend: JobBackend
+    coordinator: Coordinator
+    encoder: Encoder
+    clock: Clock
+    tracing: Tracing
+    metrics: Metrics
+    variables: Context
+    tasks: set[asyncio.Task[None]] = field(default_factory=set)
+    closed: bool = False
+
+    def spawn(self, work: Coroutine[Any, Any, None], name: str, variables: Context | None = None) -> asyncio.Task[None]:
+        """Start a task that the worker owns, and cancels when it closes."""
+        task = asyncio.create_task(work, name=name, context=self.variables.copy() if variables is None else variables)
+        self.tasks.add(task)
+        task.add_done_callback(self._collect)
+        return task
+
+    def _collect(self, task: asyncio.Task[None]) -> None:
+        self.tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            log.error("the task %r died", task.get_name(), exc_info=error)
