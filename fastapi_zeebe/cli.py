@@ -1,0 +1,17 @@
+"""The entry point of the `fastapi-zeebe` command."""
+
+import sys
+
+from fastapi_zeebe._core.errors import ZeebeError, needs_extra
+
+
+def main() -> None:
+    """Run a command. It exits with 1 if it has findings, and with 2 and one line if it could not do its work."""
+    try:
+        with needs_extra("dev", "the command line"):
+            from fastapi_zeebe._commands import commands
+
+            commands(prog_name="fastapi-zeebe")
+    except (ZeebeError, OSError) as error:
+        print("Error:", *str(error).split(), file=sys.stderr)
+        sys.exit(2)
