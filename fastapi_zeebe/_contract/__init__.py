@@ -1,0 +1,1 @@
+"""Handlers against models: the catalogue, the check, element templates and the scaffold."""

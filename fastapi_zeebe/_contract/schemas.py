@@ -1,0 +1,179 @@
+"""JSON Schema for what a handler reads and returns, with names as the engine spells them."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, ClassVar, Literal, TypeAlias
+
+from pydantic import TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode, JsonSchemaWarningKind
+from pydantic_core import PydanticSerializationError, core_schema
+
+from fastapi_zeebe._client.channel import to_json
+from fastapi_zeebe._core.encoding import Encoder
+from fastapi_zeebe._core.errors import InvalidVariables
+from fastapi_zeebe._core.names import to_camel
+from fastapi_zeebe._handlers.inputs import Input
+from fastapi_zeebe._handlers.signature import EMPTY
+
+Schema: TypeAlias = dict[str, Any]
+
+_DEEPEST_PATH = 4
+
+
+class _Generator(GenerateJsonSchema):
+    ignored_warning_kinds: set[JsonSchemaWarningKind] = {  # noqa: RUF012 - pydantic declares it so
+        "skipped-choice",
+        "non-serializable-default",
+        "skipped-discriminator",
+    }
+    camel: ClassVar[bool] = False
+
+    def field_title_should_be_set(self, schema: Any) -> Literal[False]:
+        return False
+
+    def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> Schema:
+        return {}
+
+    def decimal_schema(self, schema: core_schema.DecimalSchema) -> Schema:
+        bounds = {name: float(value) for name, value in schema.items() if name in ("le", "ge", "lt", "gt")}  # type: ignore[arg-type]
+        return self.float_schema({"type": "float", **bounds})  # type: ignore[typeddict-item]
+
+    def encode_default(self, dft: Any) -> Any:
+        return _as_sent(dft, camel=self.camel)
+
+
+class _CamelGenerator(_Generator):
+    camel = True
+
+    def model_fields_schema(self, schema: core_schema.ModelFieldsSchema) -> Schema:
+        return self._respelt(super().model_fields_schema(schema), schema["fields"].items(), schema)
+
+    def dataclass_args_schema(self, schema: core_schema.DataclassArgsSchema) -> Schema:
+        fields = ((each["name"], each) for each in schema["fields"])
+        return self._respelt(super().dataclass_args_schema(schema), fields, schema)
+
+    def tagged_union_schema(self, schema: core_schema.TaggedUnionSchema) -> Schema:
+        union = super().tagged_union_schema(schema)
+        if tag := union.get("discriminator"):
+            member: Schema = {}
+            with suppress(RuntimeError):  # A member that contains this union is not written yet.
+                member = self.resolve_ref_schema(union["oneOf"][0])
+            if tag["propertyName"] not in member.get("properties", ()):
+                tag["propertyName"] = to_camel(tag["propertyName"])
+        return union
+
+    def _respelt(self, written: Schema, fields: Iterable[tuple[str, Any]], record: Mapping[str, Any]) -> Schema:
+        plain = {name for name, field in fields if f"{self.mode}_alias" not in field}
+        plain |= {each["property_name"] for each in record.get("computed_fields", ()) if "alias" not in each}
+        names = {name: to_camel(name) if name in plain else name for name in written["properties"]}
+        written["properties"] = {names[name]: value for name, value in written["properties"].items()}
+        if "required" in written:
+            written["required"] = [names[name] for name in written["required"]]
+        return written
+
+
+def inputs_schema(inputs: Sequence[Input], *, camel: bool) -> Schema:
+    """One object, with a property for each variable or header. `additionalProperties` says that it takes all."""
+    schemas, definitions = _generate([each.decoder.adapter for each in inputs], "validation", camel)
+    whole: Schema = {"type": "object", "properties": {}}
+    required: dict[str, None] = {}
+    for each, schema in zip(inputs, schemas, strict=True):
+        if each.kind == "all":
+            whole["additionalProperties"] = True
+        elif each.kind == "fields":
+            record = next((found for found in members(schema, definitions) if "properties" in found), {})
+            whole["properties"] |= record.get("properties", {})
+            required |= dict.fromkeys(record.get("required", ()))
+        else:
+            whole["properties"].setdefault(each.name, schema | _annotations(each, camel))
+            required |= {each.name: None} if each.parameter.required else {}
+    return _with_definitions(whole | ({"required": list(required)} if required else {}), definitions)
+
+
+def result_schema(adapter: TypeAdapter[Any] | None, name: str | None, *, camel: bool) -> Schema:
+    """`name` is the option `result`. Without an adapter, the value may be anything."""
+    (schema,), definitions = _generate([adapter or TypeAdapter(Any)], "serialization", camel)
+    if name is not None:
+        return _with_definitions({"type": "object", "properties": {name: schema}, "required": [name]}, definitions)
+    found = list(members(schema, definitions))
+    records = [each for each in found if each.get("type") != "null"]
+    if len(records) != 1:
+        return _with_definitions({"type": "object", "anyOf": records}, definitions)
+    # Returning None sets no variable, so that none is sure to be set.
+    record = {key: value for key, value in records[0].items() if key != "required" or len(found) == 1}
+    return _with_definitions({"type": "object"} | record, definitions)
+
+
+def members(schema: Schema, definitions: Schema, seen: frozenset[str] = frozenset()) -> Iterator[Schema]:
+    """The schema itself, or each that it refers to or offers a choice of."""
+    if reference := schema.get("$ref"):
+        if reference not in seen:
+            yield from members(definitions.get(reference.rpartition("/")[2], {}), definitions, seen | {reference})
+    elif choices := schema.get("anyOf") or schema.get("oneOf"):
+        for choice in choices:
+            yield from members(choice, definitions, seen)
+    else:
+        yield schema
+
+
+def paths_in(schema: Schema) -> list[tuple[str, ...]]:
+    """Each property, and each below it, as FEEL would reach it: a list's items count as the list."""
+    definitions = schema.get("$defs", {})
+    paths: dict[tuple[str, ...], None] = {}
+
+    def visit(node: Schema, path: tuple[str, ...], depth: int) -> None:
+        for member in members(node, definitions) if depth else ():
+            if isinstance(items := member.get("items"), dict):
+                visit(items, path, depth - 1)
+            for name, inner in member.get("properties", {}).items():
+                paths[*path, name] = None
+                visit(inner, (*path, name), depth - 1)
+
+    visit(schema, (), _DEEPEST_PATH)
+    return list(paths)
+
+
+def _generate(adapters: Sequence[TypeAdapter[Any]], mode: JsonSchemaMode, camel: bool) -> tuple[list[Schema], Schema]:
+    schemas, shared = TypeAdapter.json_schemas(
+        [(index, mode, adapter) for index, adapter in enumerate(adapters)],
+        schema_generator=_CamelGenerator if camel else _Generator,
+    )
+    return [schemas[index, mode] for index in range(len(adapters))], shared.get("$defs", {})
+
+
+def _annotations(variable: Input, camel: bool) -> Schema:
+    parameter, found = variable.parameter, {}
+    default = parameter.default
+    if field := parameter.field:
+        found = {key: value for key in ("title", "description") if (value := getattr(field, key))}
+        if default is EMPTY and not field.is_required() and field.default_factory is None:
+            default = field.default
+    if default is not EMPTY:
+        with suppress(PydanticSerializationError):
+            found["default"] = _as_sent(default, camel=camel)
+    return found
+
+
+def _as_sent(value: Any, *, camel: bool) -> Any:
+    try:
+        return json.loads(to_json(Encoder(camel=camel).variables({"value": value})["value"]))
+    except InvalidVariables as error:  # Such as a secret. Pydantic leaves out a default that raises this.
+        raise PydanticSerializationError(str(error)) from None
+
+
+def _with_definitions(schema: Schema, definitions: Schema) -> Schema:
+    """Only those still referred to: a record whose fields were lifted to the top is not."""
+    used: Schema = {}
+    pending: list[Any] = [schema]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, dict):
+            name = str(node.get("$ref", "")).rpartition("/")[2]
+            if name in definitions and name not in used:
+                used[name] = definitions[name]
+                pending.append(used[name])
+            pending += node.values()
+        elif isinstance(node, list):
+            pending += node
+    return schema | ({"$defs": dict(sorted(used.items()))} if used else {})

@@ -1,0 +1,47 @@
+"""What a handler's source says where its annotation is silent: the keys of the dicts it returns, and `Defer`."""
+
+import ast
+import inspect
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from fastapi_zeebe._handlers.signature import layers_of
+
+
+@dataclass(frozen=True)
+class Returns:
+    keys: tuple[str, ...] = ()
+    defers: bool = False
+
+
+def innermost(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function that the user wrote, below any partials and decorators."""
+    *_, written = layers_of(function)
+    return written
+
+
+def returns_of(function: Callable[..., Any]) -> Returns:
+    try:
+        source = inspect.getsource(innermost(function))
+        # A block keeps an indented function as it is, where dedenting would trip over its multi-line strings.
+        tree = ast.parse(f"if 1:\n{source}" if source[0].isspace() else source)
+    except (OSError, TypeError, SyntaxError):
+        return Returns()
+    definition = next(
+        (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)), None
+    )
+    values = list(_returned(definition)) if definition else []
+    keys = [key for value in values if isinstance(value, ast.Dict) for key in value.keys]
+    names = [key.value for key in keys if isinstance(key, ast.Constant) and isinstance(key.value, str)]
+    called = [ast.unparse(value.func).rpartition(".")[2] for value in values if isinstance(value, ast.Call)]
+    return Returns(tuple(dict.fromkeys(names)), "Defer" in called)
+
+
+def _returned(node: ast.AST) -> Iterator[ast.expr]:
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.Return) and child.value is not None:
+            value = child.value
+            yield from (value.body, value.orelse) if isinstance(value, ast.IfExp) else (value,)
+        elif not isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef | ast.expr):
+            yield from _returned(child)
