@@ -4,9 +4,14 @@ from fastapi_zeebe._core.errors import needs_extra
 from fastapi_zeebe._core.protocols import Transport
 from fastapi_zeebe._core.settings import EMBEDDED, ZeebeSettings
 
-CONNECT_TIMEOUT = 5
+_CONNECT_TIMEOUT = 5
 # Shorter than servers keep an idle connection: a call sent as the server closes one has an unknown outcome.
 KEEP_ALIVE = 4
+
+
+def connect_timeout(timeout: float) -> float:
+    """Connecting must time out before the whole call does, as only then is the call known to be unsent."""
+    return min(_CONNECT_TIMEOUT, timeout * 0.9)
 
 
 def open_transport(settings: ZeebeSettings) -> Transport:

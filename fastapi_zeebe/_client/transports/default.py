@@ -9,10 +9,11 @@ from functools import cached_property
 
 import httpx
 
-from fastapi_zeebe._client.transports import CONNECT_TIMEOUT, KEEP_ALIVE
-from fastapi_zeebe._client.transports.proxies import proxy_for
-from fastapi_zeebe._client.transports.tls import ssl_context
-from fastapi_zeebe._core.errors import EngineUnavailable, OutcomeUnknown, TlsRefused, ZeebeError
+from fastapi_zeebe._client.transports import KEEP_ALIVE, connect_timeout
+from fastapi_zeebe._client.transports.failures import failure
+from fastapi_zeebe._client.transports.proxies import origin_of, proxy_for
+from fastapi_zeebe._client.transports.tls import Certificates
+from fastapi_zeebe._core.errors import EngineUnavailable, ZeebeError
 from fastapi_zeebe._core.protocols import Response
 from fastapi_zeebe._core.settings import ZeebeSettings
 
@@ -20,26 +21,44 @@ _ONE_CONNECTION = httpx.Limits(max_connections=1, max_keepalive_connections=1, k
 _NOT_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError, httpx.UnsupportedProtocol)
 
 
+class _Origin:
+    """The connections to one host, each in an httpx pool of its own: a shared pool scans all of them on every call."""
+
+    def __init__(self, origin: str, tls: ssl.SSLContext) -> None:
+        self._tls = tls
+        self._proxy = proxy_for(origin)
+        self._idle: deque[tuple[float, httpx.AsyncHTTPTransport]] = deque()
+
+    def take(self) -> httpx.AsyncHTTPTransport:
+        if self._idle:
+            return self._idle.pop()[1]
+        return httpx.AsyncHTTPTransport(verify=self._tls, limits=_ONE_CONNECTION, proxy=self._proxy)
+
+    def put_back(self, connection: httpx.AsyncHTTPTransport) -> None:
+        self._idle.append((time.monotonic(), connection))
+
+    async def close_idle(self, longer_than: float) -> None:
+        while self._idle and time.monotonic() - self._idle[0][0] >= longer_than:
+            await self._idle.popleft()[1].aclose()
+
+
 class HttpxTransport:
-    """Keeps one httpx pool for each connection, since a shared pool scans all of its connections on every call."""
-
     def __init__(self, settings: ZeebeSettings) -> None:
-        self._settings = settings
-        self._idle: dict[tuple[str, bytes], deque[tuple[float, httpx.AsyncHTTPTransport]]] = {}
+        self._given_context = settings.ssl_context
+        self._certificates = Certificates(settings)
+        self._origins: dict[str, _Origin] = {}
         self._closed = False
-        if settings.rest_address.startswith("https"):
-            _ = self._tls  # A bad certificate file is to fail start-up.
-
-    @cached_property
-    def _tls(self) -> ssl.SSLContext:
-        return ssl_context(self._settings)
+        self._origin(settings.rest_address)
 
     async def send(self, method: str, url: str, headers: Mapping[str, str], body: bytes, timeout: float) -> Response:
-        # Connecting must time out before the whole call does, as only then is the call known to be unsent.
-        limits = {"timeout": {"connect": min(CONNECT_TIMEOUT, timeout * 0.9)}}
+        if self._closed:
+            raise EngineUnavailable("the client is closed")
+        origin = self._origin(url)
+        limits = {"timeout": {"connect": connect_timeout(timeout)}}
         request = httpx.Request(method, url, headers=headers, content=body, extensions=limits)
-        idle = self._idle.setdefault((request.url.scheme, request.url.netloc), deque())
-        connection = idle.pop()[1] if idle else self._connect(url)
+        # Before the call, so that nothing can be cancelled between its answer and our return.
+        await origin.close_idle(KEEP_ALIVE)
+        connection = origin.take()
         try:
             async with asyncio.timeout(timeout):
                 response = await connection.handle_async_request(request)
@@ -52,40 +71,33 @@ class HttpxTransport:
             if isinstance(error, httpx.HTTPError | OSError):
                 raise _translate(error) from None
             raise
-        await self._keep(idle, connection)
+        if self._closed:
+            await connection.aclose()
+        else:
+            origin.put_back(connection)
         retry_after = response.headers.get("retry-after") if response.status_code > 400 else None
         return Response(response.status_code, content, retry_after)
 
     async def aclose(self) -> None:
         self._closed = True
-        for idle in list(self._idle.values()):
-            while idle:
-                await idle.pop()[1].aclose()
+        for origin in self._origins.values():
+            await origin.close_idle(0)
 
-    def _connect(self, url: str) -> httpx.AsyncHTTPTransport:
-        # Loading the trusted certificates takes longer than the rest of start-up, and plain HTTP needs none.
-        tls = self._tls if url.startswith("https") else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        return httpx.AsyncHTTPTransport(verify=tls, limits=_ONE_CONNECTION, proxy=proxy_for(url))
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        return self._given_context or self._certificates.context()
 
-    async def _keep(
-        self, idle: deque[tuple[float, httpx.AsyncHTTPTransport]], connection: httpx.AsyncHTTPTransport
-    ) -> None:
-        now = time.monotonic()
-        idle.append((now, connection))
-        while idle and (self._closed or now - idle[0][0] > KEEP_ALIVE):
-            await idle.popleft()[1].aclose()
+    def _origin(self, url: str) -> _Origin:
+        if (name := origin_of(url)) not in self._origins:
+            # Loading the trusted certificates takes longer than the rest of start-up, and plain HTTP needs none.
+            secure = name.lower().startswith("https")
+            self._origins[name] = _Origin(name, self._tls if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
+        return self._origins[name]
 
 
 def _translate(error: BaseException) -> ZeebeError:
-    # Only the type is told: the text of a protocol error can quote a header.
     cause: BaseException | None = error
-    while cause is not None:
-        reason = str(getattr(cause, "reason", ""))
-        if isinstance(cause, ssl.SSLError) and (isinstance(error, _NOT_SENT) or "ALERT" in reason):
-            if isinstance(cause, ssl.SSLEOFError | ssl.SSLWantReadError | ssl.SSLZeroReturnError):
-                break
-            return TlsRefused(f"TLS was refused ({getattr(cause, 'verify_message', None) or reason})")
+    while cause is not None and not isinstance(cause, ssl.SSLError):
         cause = cause.__cause__ or cause.__context__
-    if isinstance(error, _NOT_SENT):
-        return EngineUnavailable(f"no connection could be made ({type(error).__name__})")
-    return OutcomeUnknown(f"the call got no answer ({type(error).__name__})")
+    reason = ": ".join(filter(None, (getattr(cause, name, None) for name in ("reason", "verify_message"))))
+    return failure(type(error).__name__, connected=not isinstance(error, _NOT_SENT), tls_reason=reason)
