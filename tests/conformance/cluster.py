@@ -30,7 +30,6 @@ SHARED_NAMES = {
     "decision": "id",
 }
 CONTAINERS = {
-    "PROCESS",
     "SUB_PROCESS",
     "EVENT_SUB_PROCESS",
     "MULTI_INSTANCE_BODY",

@@ -16,6 +16,7 @@ from tests.support.bpmn import (
     parallel,
     process,
     service_task,
+    task,
     user_task,
 )
 
@@ -200,3 +201,19 @@ def test_topology_and_status_show_a_healthy_leader(cluster):
     partitions = [each for broker in topology["brokers"] for each in broker["partitions"] if each["role"] == "leader"]
     assert [each["health"] for each in partitions] == ["healthy"] * topology["partitionsCount"]
     cluster.call("/status", status=204, method="GET")
+
+
+@follows("data-fetching")
+def test_model_and_taken_flows_are_read_by_key(cluster):
+    instance = cluster.run(service_task("a")).waits_at("a")
+    key = instance.fields["processDefinitionKey"]
+    cluster.one("process-definitions", processDefinitionKey=key)
+    assert cluster.http.get(f"/process-definitions/{key}/xml").text == cluster.unique(process("p", service_task("a")))
+    path = f"/process-instances/{instance.key}/sequence-flows"
+    cluster.sees(lambda: [item["elementId"] for item in cluster.call(path, method="GET")["items"]], ["p-flow-1"])
+
+
+@follows("data-fetching")
+def test_element_instances_leave_out_the_process_and_its_flows(cluster):
+    instance = cluster.run(task("a")).completes()
+    cluster.sees(lambda: instance.elements("COMPLETED"), {"p-start": 1, "a": 1, "p-end": 1})

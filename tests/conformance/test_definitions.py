@@ -185,7 +185,7 @@ def test_deleting_the_latest_version_revives_earlier_start_events(cluster, clock
     cluster.instances("p", 3)
 
 
-@follows("resource-deletion", since=(8, 9))
+@follows("resource-deletion", since=(8, 10))
 def test_deleted_definition_starts_nothing_new_while_its_instances_finish(cluster):
     instance = cluster.run(service_task("a"), task("after")).waits_at("a")
     delete(cluster, instance.fields)
