@@ -1,14 +1,23 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
 from tests.conformance.dmn import decisions, table
-from tests.conformance.serving import serve_embedded
 from tests.support.bpmn import business_rule_task, catch_event, message, process, service_task, user_task
 
 
 @pytest.fixture
 def address():
-    with serve_embedded() as address:
-        yield address
+    """A fresh `fastapi-zeebe engine`, started as a user would."""
+    command = [Path(sys.executable).with_name("fastapi-zeebe"), "engine", "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as engine:
+        try:
+            yield re.search(r"http://127\.0\.0\.1:\d+", engine.stdout.readline())[0]
+        finally:
+            engine.kill()
 
 
 @pytest.fixture
