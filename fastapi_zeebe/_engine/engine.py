@@ -186,7 +186,7 @@ class Engine:
     ) -> Instance:
         instances = self.runtime.instances
         definition = self.runtime.repository.processes.find("process definition", tenant_id, key_or_id, version)
-        last = frozenset(find_element(definition, element_id).id for element_id in terminate_after)
+        last = tuple(find_element(definition, element_id).id for element_id in terminate_after)
         instance = instances.start(definition, _copy(variables), instances.entry_points(definition, start_at))
         instance.business_id, instance.tags, instance.terminate_after = business_id, list(tags), last
         return instance

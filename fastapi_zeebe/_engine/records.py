@@ -107,7 +107,7 @@ class Instance:
     business_id: str | None = None
     tags: list[str] = field(default_factory=list)
     start_correlation_key: str = ""
-    terminate_after: frozenset[str] = frozenset()
+    terminate_after: tuple[str, ...] = ()
     history: list[HistoryEntry] = field(default_factory=list)
     tokens: list[Token] = field(default_factory=list)
     jobs: list[Job] = field(default_factory=list)

@@ -51,12 +51,7 @@ class Runtime:
         self.revision = 0
         """Grows with each command and each alarm."""
         self._queue: deque[tuple[Step, Token, Phase]] = deque()
-        self._afterwards: deque[Callable[[], None]] = deque()
-        self._tokens_made = 0
-
-    def after_steps(self, action: Callable[[], None]) -> None:
-        """Run an action when the queue has run dry, as if it were the next command."""
-        self._afterwards.append(action)
+        self._tokens_made = self._roots_made = 0
 
     def schedule(self, step: Step, token: Token) -> None:
         self._queue.append((step, token, token.phase))
@@ -64,10 +59,7 @@ class Runtime:
     def drain(self) -> None:
         """Run until every token waits."""
         queue = self._queue
-        while queue or self._afterwards:
-            if not queue:
-                self._afterwards.popleft()()
-                continue
+        while queue:
             step, token, phase = queue.popleft()
             if token.phase is phase:
                 try:
@@ -75,7 +67,7 @@ class Runtime:
                 except Stuck as stuck:
                     self.raise_incident(token, stuck.error_type, str(stuck), retry=stuck.retry or step)
         self.revision += 1
-        self._tokens_made = 0
+        self._tokens_made = self._roots_made = 0
 
     def check_room(self, more_tokens: int) -> None:
         if self._tokens_made + more_tokens > limits.MAX_STEPS:
@@ -84,7 +76,12 @@ class Runtime:
     def count_step(self, scope: Token | None) -> None:
         """Stop a loop that never waits: quickly within one scope, and in the end across scopes and instances."""
         self.check_room(0)
-        if scope is None or scope.kind is Kind.MULTI_INSTANCE_BODY:
+        if scope is None:
+            self._roots_made += 1
+            if self._roots_made > limits.MAX_STEPS_IN_SCOPE:
+                raise _endless(limits.MAX_STEPS_IN_SCOPE, "that each started a process instance")
+            return
+        if scope.kind is Kind.MULTI_INSTANCE_BODY:
             return
         if scope.steps_counted_in != self.revision:
             scope.steps_counted_in, scope.steps = self.revision, 0

@@ -1,3 +1,5 @@
+from functools import partial
+
 from fastapi_zeebe._bpmn import EventKind
 
 from ..errors import Stuck
@@ -32,10 +34,13 @@ class Boundary(Behavior):
 class SignalThrow(Behavior):
     def start(self, token: Token) -> None:
         name = self.expressions.string(token.element.event.name, token)
-        variables, runtime = dict(token.variables), self.runtime
-        runtime.complete(token)
-        # After the thrower has moved on: the signal may well interrupt the scope that it is in.
-        runtime.after_steps(lambda: runtime.events.broadcast(token.instance.tenant_id, name, variables))
+        # A step later, as in Zeebe, so that a catch event that was entered together with this one is waiting by then.
+        self.runtime.schedule(partial(self._broadcast, name), token)
+
+    def _broadcast(self, name: str, token: Token) -> None:
+        self.runtime.events.broadcast(token.instance.tenant_id, name, dict(token.variables))
+        if token.phase is Phase.ACTIVE:
+            self.runtime.complete(token)
 
 
 class ErrorThrow(Behavior):

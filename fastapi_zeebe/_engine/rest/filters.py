@@ -57,8 +57,7 @@ def _list_of(kind: type, given: Any, path: str) -> list[Any]:
 
 def _value_test(column: Column, given: Any, path: str) -> Predicate:
     operations = given if isinstance(given, dict) and column.type != "bool" else {"$eq": given}
-    # Camunda's Java client sends an empty `$in` and `$notIn` with every filter.
-    operations = {name: operand for name, operand in operations.items() if operand not in (None, [])}
+    operations = {name: operand for name, operand in operations.items() if not _is_unset(name, operand)}
     tests = [_operation(column, name, operand, path) for name, operand in operations.items()]
 
     def test(found: Any) -> bool:
@@ -66,6 +65,11 @@ def _value_test(column: Column, given: Any, path: str) -> Predicate:
         return all(each(values) for each in tests)
 
     return test
+
+
+def _is_unset(name: str, operand: Any) -> bool:
+    """Camunda's Java client sends an empty `$in` and `$notIn` with every filter."""
+    return operand is None or (name in ("$in", "$notIn") and operand == [])
 
 
 def _operation(column: Column, name: str, given: Any, path: str) -> Callable[[list[Any]], bool]:

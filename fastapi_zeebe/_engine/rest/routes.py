@@ -251,7 +251,7 @@ def _deploy(call: Call, _: None) -> Json:
 @route("POST /resources/{key}/deletion", bodies.Deletion, "DELETE")
 def _delete(call: Call, body: bodies.Deletion) -> Json | bytes:
     minor_version = call.gateway.minor_version
-    call.gateway.engine.delete_resource(call.key, drain=minor_version >= 10, history=bool(body.delete_history))
+    call.gateway.engine.delete_resource(call.key, drain=minor_version >= 9, history=bool(body.delete_history))
     return {"resourceKey": str(call.key), "batchOperation": None} if minor_version >= 9 else b""
 
 

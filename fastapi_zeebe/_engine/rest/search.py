@@ -83,7 +83,7 @@ def _window(matches: list[Any], order: Order, page: Page) -> slice:
         return slice(page.offset or 0, (page.offset or 0) + limit)
 
     def compare(ours: list[Any], theirs: list[Any]) -> int:
-        for (_, descending), a, b in zip(order, ours, theirs, strict=True):
+        for (_, descending), a, b in list(zip(order, ours, theirs, strict=True)):
             if a != b:
                 return 1 if a is None else -1 if b is None or (a < b) != descending else 1
         return 0

@@ -161,17 +161,21 @@ INSTANCES = _keyed(
         "businessId": _text("business_id"),
     },
     variables=Column("variables", _all_variables),
-    elementId=_text(lambda instance: [token.element.id for token in instance.tokens]),
-    elementInstanceState=_text(lambda instance: [token.state for token in instance.tokens]),
+    elementId=_text(lambda instance: [token.element.id for token in instance.tokens[1:]]),
+    elementInstanceState=_text(lambda instance: [token.state for token in instance.tokens[1:]]),
     hasElementInstanceIncident=_bool(lambda instance: bool(instance.active_incidents)),
     errorMessage=_text(lambda instance: [incident.message for incident in instance.active_incidents]),
     hasRetriesLeft=_bool(lambda instance: any(map(_failed_with_retries_left, instance.jobs))),
 )
 
-ELEMENTS = _keyed(
+
+def _elements(_: Engine, instance: Instance) -> list[Token]:
+    """A cluster does not list the process itself among the element instances."""
+    return instance.tokens[1:]
+
+
+ELEMENTS = View(
     "Element instance",
-    attrgetter("runtime.tokens"),
-    lambda _, instance: instance.tokens,
     {
         **_place("instance."),
         "elementInstanceKey": _key("key"),
@@ -184,7 +188,10 @@ ELEMENTS = _keyed(
         "hasIncident": _bool(_has_incident),
         "incidentKey": _key(lambda token: token.incidents[0].key if token.incidents else None),
     },
-    elementInstanceScopeKey=_key(_optional("parent.key")),
+    {"elementInstanceScopeKey": _key("parent.key")},
+    _of_instances(_elements),
+    _elements,
+    attrgetter("runtime.tokens"),
 )
 
 INCIDENTS = _keyed(
