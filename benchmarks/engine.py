@@ -1,6 +1,7 @@
 """The embedded engine's speed and growth, without HTTP: `python benchmarks/engine.py`.
 
-Each figure is CPU time, the best of three runs, so that other load on the machine matters little.
+Each figure is CPU time, the best of three runs, so that other load on the machine matters little. The run of 1,000
+is too short for Python to make a full garbage collection, so each ratio is also given with the collector off.
 """
 
 import asyncio
@@ -104,7 +105,7 @@ def cpu_seconds(model, scenario, count):
 def main():
     for name, scenario in (("engine calls", five_tasks), ("REST bodies", five_tasks_over_rest)):
         print(f"five-task instances a second, by {name}: {2_000 / cpu_seconds(FIVE_TASKS, scenario, 2_000):,.0f}")
-    print(f"\n{'':48}{'1,000':>10}{'10,000':>10}{'ratio':>8}")
+    print(f"\n{'':48}{'1,000':>10}{'10,000':>10}{'ratio':>8}{'without GC':>12}")
     for name, model, scenario in (
         ("instances: start, page through, correlate", WAITING, wait_for_messages),
         ("instances: start, time out", TIMED, wait_for_timers),
@@ -112,7 +113,10 @@ def main():
         ("sequential multi-instance", IN_TURN, iterate),
     ):
         small, large = (cpu_seconds(model, scenario, count) for count in (1_000, 10_000))
-        print(f"{name:48}{small * 1000:>7.0f} ms{large * 1000:>7.0f} ms{large / small:>8.1f}")
+        gc.disable()
+        bare = cpu_seconds(model, scenario, 10_000) / cpu_seconds(model, scenario, 1_000)
+        gc.enable()
+        print(f"{name:48}{small * 1000:>7.0f} ms{large * 1000:>7.0f} ms{large / small:>8.1f}{bare:>12.1f}")
 
 
 if __name__ == "__main__":

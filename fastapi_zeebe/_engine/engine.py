@@ -188,7 +188,7 @@ class Engine:
         definition = self.runtime.repository.processes.find("process definition", tenant_id, key_or_id, version)
         last = tuple(find_element(definition, element_id).id for element_id in terminate_after)
         instance = instances.start(definition, _copy(variables), instances.entry_points(definition, start_at))
-        instance.business_id, instance.tags, instance.terminate_after = business_id, list(tags), last
+        instance.business_id, instance.tags, instance.terminate_after = business_id, tuple(tags), last
         return instance
 
     @_command

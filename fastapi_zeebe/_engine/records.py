@@ -6,7 +6,7 @@ Scopes share the values of their variables, so nothing may change a value in pla
 from __future__ import annotations
 
 from collections import ChainMap, Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 from functools import lru_cache
@@ -105,7 +105,7 @@ class Instance:
     root_key: int = 0
     depth: int = 0
     business_id: str | None = None
-    tags: list[str] = field(default_factory=list)
+    tags: Sequence[str] = ()
     start_correlation_key: str = ""
     terminate_after: tuple[str, ...] = ()
     history: list[HistoryEntry] = field(default_factory=list)
