@@ -1,0 +1,119 @@
+"""`Harness`: each call of the async one, made on an event loop in another thread."""
+
+import asyncio
+import functools
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
+from datetime import datetime
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast
+
+import httpx
+from anyio.from_thread import BlockingPortal, start_blocking_portal
+
+from fastapi_zeebe._client.blocking import BlockingClient
+from fastapi_zeebe.testing._coverage import Coverage
+from fastapi_zeebe.testing._errors import HarnessError
+from fastapi_zeebe.testing._harness import AsyncHarness
+from fastapi_zeebe.testing._hosting import blocking_client
+
+__tracebackhide__ = True
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
+
+def _blocking(
+    method: Callable[Concatenate[AsyncHarness, _P], Awaitable[_T]],
+) -> Callable[Concatenate["Harness", _P], _T]:
+    @functools.wraps(method)
+    def call(self: "Harness", /, *args: _P.args, **kwargs: _P.kwargs) -> _T:
+        return self._wait(lambda: method(self._harness, *args, **kwargs))
+
+    return call
+
+
+def _reading(method: Callable[Concatenate[AsyncHarness, _P], _T]) -> Callable[Concatenate["Harness", _P], _T]:
+    """These need no loop, so they work after the harness has closed too."""
+
+    @functools.wraps(method)
+    def call(self: "Harness", /, *args: _P.args, **kwargs: _P.kwargs) -> _T:
+        return method(self._harness, *args, **kwargs)
+
+    return call
+
+
+def _constructor(make: Callable[_P, AsyncHarness]) -> Callable[Concatenate["Harness", _P], None]:
+    @functools.wraps(AsyncHarness.__init__)
+    def construct(self: "Harness", /, *args: _P.args, **kwargs: _P.kwargs) -> None:
+        self._harness = make(*args, **kwargs)
+        self._portal = None
+        self.client = self._harness.client.sync
+        self.http = blocking_client(lambda request: self._wait(lambda: self._harness._send(request)))
+
+    return construct
+
+
+class Harness:
+    """`AsyncHarness` for `def` tests: the same arguments and calls, blocking. `with Harness(app) as h: ...`"""
+
+    http: httpx.Client
+    client: BlockingClient
+    _harness: AsyncHarness
+    _portal: BlockingPortal | None
+
+    __init__ = _constructor(AsyncHarness)
+
+    def __enter__(self) -> Self:
+        if self._portal is not None:
+            raise HarnessError("the harness is open already")
+        with ExitStack() as exits:
+            self._portal = exits.enter_context(start_blocking_portal())
+            exits.callback(setattr, self, "_portal", None)
+            self._wait(self._harness.__aenter__)
+            exits.callback(self._wait, self._harness.__aexit__)
+            self._exits = exits.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._exits.close()
+
+    @property
+    def now(self) -> datetime:
+        return self._harness.now
+
+    @property
+    def coverage(self) -> Coverage:
+        return self._harness.coverage
+
+    settle = _blocking(AsyncHarness.settle)
+    advance = _blocking(AsyncHarness.advance)
+    deploy = _blocking(AsyncHarness.deploy)
+    mock_job = _blocking(AsyncHarness.mock_job)
+    run_job = _blocking(AsyncHarness.run_job)
+    hold = _blocking(AsyncHarness.hold)
+    release = _blocking(AsyncHarness.release)
+    redeliver = _blocking(AsyncHarness.redeliver)
+    take_lease = _blocking(AsyncHarness.take_lease)
+    complete_user_task = _blocking(AsyncHarness.complete_user_task)
+    resolve_incident = _blocking(AsyncHarness.resolve_incident)
+    begin_shutdown = _blocking(AsyncHarness.begin_shutdown)
+    instance = _reading(AsyncHarness.instance)
+    instances = _reading(AsyncHarness.instances)
+    outcome = _reading(AsyncHarness.outcome)
+
+    def _wait(self, call: Callable[[], Awaitable[_T]]) -> _T:
+        if self._portal is None:
+            raise HarnessError("the harness is not open: use it inside its `with` block")
+
+        async def attempt() -> tuple[Any, BaseException | None]:
+            try:
+                return await call(), None
+            except asyncio.CancelledError:
+                raise
+            except BaseException as error:  # What pytest.fail raises is no Exception, and would end the portal.
+                return None, error
+
+        result, error = self._portal.call(attempt)
+        if error is not None:
+            raise error
+        return cast(_T, result)

@@ -1,0 +1,404 @@
+"""The harness. The blocking one is derived from this."""
+
+import copy
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack
+from datetime import datetime
+from functools import cache
+from typing import Any, Literal, Protocol, Self, TypeAlias, TypeVar
+
+import httpx
+from starlette.types import ASGIApp
+
+from fastapi_zeebe._client.client import ZeebeClient
+from fastapi_zeebe._client.connection import Link
+from fastapi_zeebe._client.resources import Resource
+from fastapi_zeebe._core.clock import Duration, seconds
+from fastapi_zeebe._core.environment import Environment
+from fastapi_zeebe._core.job import running_job
+from fastapi_zeebe._core.names import to_camel
+from fastapi_zeebe._core.options import JobOptions, suggestion
+from fastapi_zeebe._core.protocols import Rig
+from fastapi_zeebe._core.results import Deployment
+from fastapi_zeebe._engine import Engine, Job, JobState, Rejection
+from fastapi_zeebe._lifespan import Lifespan
+from fastapi_zeebe._zeebe import Zeebe, extensions_of
+from fastapi_zeebe.testing._clock import MovableClock
+from fastapi_zeebe.testing._coverage import Coverage, coverage, coverage_of
+from fastapi_zeebe.testing._errors import HarnessError
+from fastapi_zeebe.testing._gateway import HarnessGateway
+from fastapi_zeebe.testing._hosting import apps_in, async_client, exchange, rigged, started
+from fastapi_zeebe.testing._instances import Instance, with_called
+from fastapi_zeebe.testing._mocks import MockJob, as_sent
+from fastapi_zeebe.testing._outcomes import JobOutcome, outcome_of
+from fastapi_zeebe.testing._pace import Pace
+from fastapi_zeebe.testing._runs import Hold, Runs
+
+__tracebackhide__ = True
+
+_T = TypeVar("_T")
+
+_SETTINGS = {
+    "rest_address": "embedded",
+    "api": "camunda8",
+    "redis_url": None,
+    "workers_enabled": True,
+    "deploy_enabled": True,
+    "startup_timeout": 60,
+    "shutdown_delay": 0,
+    "poll_wait": 365 * 86400,  # Each poll that ends is a stop on the clock's way.
+}
+_KINDS = {"task": "BPMN_ELEMENT", "execution_listener": "EXECUTION_LISTENER", "ad_hoc": "AD_HOC_SUB_PROCESS"}
+
+
+class _HasKey(Protocol):
+    @property
+    def key(self) -> str: ...
+
+
+Keyed: TypeAlias = str | int | _HasKey
+
+
+class AsyncHarness:
+    """Runs an app with its own workers and client against an embedded engine, whatever the environment says.
+
+    Each call returns once the engine, the workers and the relays have nothing left to do. Time stands still, for
+    all of them, until `advance` moves it.
+
+    Args:
+        deploy: Models to deploy besides the app's own.
+        now: Where the clock starts, with a time zone. By default that is the present.
+        timeout: Real seconds after which a call raises `NeverIdle`. `None` waits for ever, as a debugger needs.
+        raise_server_exceptions: Have `http` raise what a route raises, instead of giving a 500.
+        settings: Any of `ZeebeSettings`. These beat the app's own.
+
+    Attributes:
+        http: An HTTP client for the app.
+        client: A client for the engine.
+    """
+
+    def __init__(
+        self,
+        app: ASGIApp,
+        *,
+        deploy: Resource | Sequence[Resource] = (),
+        now: datetime | None = None,
+        timeout: float | None = 15,
+        raise_server_exceptions: bool = True,
+        **settings: Any,
+    ) -> None:
+        if now is not None and now.tzinfo is None:
+            raise HarnessError("`now` needs a time zone")
+        self._app = app
+        self._models = deploy if isinstance(deploy, list | tuple) else [deploy]
+        self._raise_server_exceptions = raise_server_exceptions
+        self._engine = Engine(multi_tenancy=True)
+        self._clock = MovableClock(self._engine, now)
+        self._runs = Runs()
+        self._lone_jobs: set[int] = set()
+        self._gateway = HarnessGateway(self._engine, self._clock, self._runs_once)
+        self._options = cache(self._find_options)
+        self._pace = Pace(self._clock, self._gateway, self._runs, timeout, lambda of: self._options(of).max_runtime)
+        self._rig = Rig(clock=self._clock, gateway=self._gateway, settings=_SETTINGS | settings, middleware=self._run)
+        self._extensions: dict[Zeebe, Any] = {}
+        self._served: ASGIApp | None = None
+        self._exits: AsyncExitStack | None = None
+        self._link = Link("use it inside the harness's `with` block")
+        self.client = ZeebeClient._on(self._link)
+        self.http = async_client(self._send)
+
+    async def __aenter__(self) -> Self:
+        if self._exits is not None:
+            raise HarnessError("a harness runs once: make a new one")
+        apps = apps_in(self._app)
+        self._extensions = {zeebe: app for app in apps for zeebe in extensions_of(app)}
+        async with AsyncExitStack() as exits:
+            exits.enter_context(rigged(apps, self._rig))
+            exits.callback(self._close)
+            self._served = await exits.enter_async_context(started(self._app))
+            self._pace.lifespans = [zeebe._live.lifespan for zeebe in self._extensions if zeebe._live]
+            if not self._pace.lifespans:
+                raise HarnessError("no Zeebe runs in this app: call app.include_router(zeebe.router)")
+            exits.callback(self._cut_short)
+            self._connect(self._pace.lifespans[0])
+            await self.settle()
+            if self._models:
+                await self.deploy(*self._models)
+            self._exits = exits.pop_all()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if self._exits is not None:
+            await self._exits.aclose()
+
+    @property
+    def now(self) -> datetime:
+        """The time of the engine, the workers and the relays. `datetime.now()` is not changed."""
+        return self._clock.utcnow()
+
+    @property
+    def coverage(self) -> Coverage:
+        """What this harness's instances have reached so far."""
+        return coverage_of(self._engine)
+
+    async def settle(self) -> None:
+        """Wait until all is idle, after something that did not go through the harness, such as `zeebe.resume`."""
+        self._require_open()
+        await self._pace.settle()
+
+    async def advance(self, duration: Duration) -> None:
+        """Move time on. Timers, back-offs, leases and rate windows run out in order, and all settles after each."""
+        self._require_open()
+        try:
+            await self._pace.advance(round(seconds(duration, "the time to advance") * 1000))
+        except Rejection as refusal:
+            raise HarnessError(str(refusal)) from None
+
+    async def deploy(self, *resources: Resource) -> Deployment:
+        """Deploy more models: whatever `ZeebeClient.deploy` takes, or the XML of a BPMN file as text."""
+        named = [
+            {f"model-{len(self._engine.definitions) + index + 1}.bpmn": each}
+            if isinstance(each, str) and each.lstrip("\ufeff \t\r\n").startswith("<")
+            else each
+            for index, each in enumerate(resources)
+        ]
+        return await self.client.deploy(*named)
+
+    def instance(self, key: Keyed) -> Instance:
+        """The instance with this key, or the one that `client.start_process` returned."""
+        record = self._engine.instances.get(_number(key))
+        if record is None:
+            raise HarnessError(f"there is no instance {_text(key)!r}; there are {self.instances()[:10] or 'none'}")
+        return Instance(record, self._runs.errors, lambda job_type: self._owner(job_type) is not None)
+
+    def instances(self, process_id: str | None = None, *, business_id: object = None) -> list[Instance]:
+        """The instances of a process, or of all, ended ones too, the oldest first."""
+        deployed = [each.id for each in self._engine.definitions.values()]
+        if process_id is not None and process_id not in deployed:
+            raise HarnessError(f"no process {process_id!r} is deployed{suggestion(process_id, deployed)}")
+        return [
+            self.instance(each.key)
+            for each in list(self._engine.instances.values())
+            if each.definition.xml
+            and process_id in (None, each.process_id)
+            and (business_id is None or str(business_id) == each.business_id)
+        ]
+
+    def mock_job(self, type: str, result: Any = None, *, error: str | Exception | None = None) -> MockJob:
+        """Answer every job of a type at once, those that wait already too, even if the app has a handler for it.
+
+        Args:
+            result: The variables of the completion, or a function that gets the `MockedJob` and returns them. It may
+                raise `BpmnError`, `Retry`, `Snooze` or `Incident`. Anything else that it raises fails the test.
+            error: The code of a BPMN error, or an exception to answer with.
+        """
+        self._require_open()
+        mock = MockJob(
+            result,
+            error,
+            engine=self._engine,
+            encoder=self._link.get().encoder,
+            settle=self.settle,
+            on_error=self._mock_raised,
+        )
+        self._engine.answer_jobs(type, mock._answer)
+        return mock
+
+    async def run_job(
+        self,
+        type: str,
+        variables: Any = None,
+        *,
+        headers: Mapping[str, str] | None = None,
+        retries: int = 3,
+        tenant: str | None = None,
+        business_id: str | None = None,
+        kind: Literal["task", "execution_listener", "ad_hoc"] = "task",
+        event: str | None = None,
+        user_task: Mapping[str, Any] | None = None,
+    ) -> JobOutcome:
+        """Have the worker run one job that is in no model, once: a failure is not retried.
+
+        Args:
+            variables: By the engine's names, unless they are a model or a dataclass.
+            kind: A task listener needs none.
+            event: A listener's, such as `assigning`.
+            user_task: For a task listener, attributes of its `UserTask`, such as `assignee`.
+        """
+        is_listener = self._known(type)._declarations[type].is_task_listener
+        encoder = self._link.get().encoder
+        job = self._engine.create_job(
+            type,
+            as_sent(encoder, variables),
+            headers={name: str(value) for name, value in (headers or {}).items()},
+            retries=retries,
+            tenant_id=tenant or self._options(type).tenants[0],
+            business_id=business_id,
+            kind="TASK_LISTENER" if is_listener else _KINDS[kind],
+            listener_event=event,
+            user_task={to_camel(name): value for name, value in as_sent(encoder, user_task).items()},
+        )
+        self._lone_jobs.add(job.key)
+        await self.settle()
+        if job.key not in self._runs.latest:
+            if job.ended is None:
+                self._engine.cancel_instance(job.instance.key)
+            raise HarnessError(
+                f"the worker did not run the job: {type!r} is mocked, paused, disabled, full or limited, "
+                f"or is not polled for the tenant {job.instance.tenant_id!r}"
+            )
+        return self.outcome(job.key)
+
+    def outcome(self, job: Keyed) -> JobOutcome:
+        """How a job's latest run has ended. Here and below, `job` is a job, its key, or a type for its latest job."""
+        key = self._job(job).key
+        return outcome_of(self._runs.latest[key], self._gateway.reports.get(key))
+
+    def hold(self, type: str) -> Hold:
+        """Park each job of a type as it starts, before its handler. It is running, and yet counts as idle."""
+        self._known(type)
+        return self._runs.holds.setdefault(type, Hold(type, self.settle))
+
+    async def release(self, held: str | Hold | _HasKey) -> None:
+        """End the hold of a type, and let its jobs run. Given one of `Hold.jobs`, only that one runs."""
+        holds = self._runs.holds
+        name = held.type if isinstance(held, Hold) else _text(held)
+        if name in holds:
+            holds.pop(name)._open(None)
+        elif hold := next((each for each in holds.values() if any(job.key == name for job in each.jobs)), None):
+            hold._open(name)
+        else:
+            raise HarnessError(f"{name!r} is not held{suggestion(name, list(holds))}")
+        await self.settle()
+
+    async def redeliver(self, job: Keyed) -> JobOutcome:
+        """Deliver a job again, with the same key, as an engine may: while it is held or deferred, or after its end."""
+        record = self._job(job)
+        if record.state is JobState.ACTIVATED:
+            self._engine.expire_job(record.key)
+        elif record.ended is None:
+            raise HarnessError(f"job {record.type!r} has failed: use advance or resolve_incident to have it run again")
+        elif not self._gateway.polls.replay(record):
+            raise HarnessError(f"the worker does not poll for {record.type!r}: it is paused, full or limited")
+        await self.settle()
+        return self.outcome(record.key)
+
+    async def take_lease(self, job: Keyed) -> None:
+        """Give a held or deferred job to another worker, for one lease. Ours finds out when it renews or reports."""
+        record = self._job(job)
+        if record.state is not JobState.ACTIVATED:
+            raise HarnessError(f"job {record.type!r} has no lease to take: call hold({record.type!r}) before it starts")
+        self._gateway.give_to_rival(record, round(self._options(record.type).lease * 1000))
+        await self.settle()
+
+    async def complete_user_task(
+        self, element_id: str, variables: Any = None, *, instance: Keyed | None = None, action: str | None = None
+    ) -> None:
+        """Complete the user task that waits at an element. If several instances wait there, name one."""
+        records = self._engine.instances.values() if instance is None else with_called(self.instance(instance)._record)
+        tasks = [task for each in records for task in each.user_tasks if task.ended is None]
+        jobs = [job for each in records for job in each.jobs if job.ended is None and job.type.endswith(":userTask")]
+        waiting: list[Any] = [*tasks, *jobs]
+        found = [each for each in waiting if element_id in (each.element_id, str(each.key))]
+        if not found:
+            places = sorted({each.element_id for each in waiting})
+            raise HarnessError(f"no user task waits at {element_id!r}; they wait at {places or 'no element'}")
+        if instance is None and len({each.token.instance for each in found}) > 1:
+            raise HarnessError(f"several instances wait at {element_id!r}: name one with instance=")
+        if isinstance(found[0], Job):
+            await self.client.complete_job(str(found[0].key), variables)
+        else:
+            await self.client.complete_user_task(str(found[0].key), variables, action=action)
+
+    async def resolve_incident(self, instance: Keyed, variables: Any = None, *, retries: int = 1) -> None:
+        """Resolve the open incidents of an instance, as an operator would, after setting `variables` where they are."""
+        view = self.instance(instance).assert_incident()
+        for incident in [self._engine.incidents[int(each.key)] for each in view.incidents]:
+            if incident.active and variables is not None:
+                await self.client.set_variables(str(incident.token.key), variables)
+            if incident.active:
+                await self.client.resolve_incident(str(incident.key), retries=retries)
+
+    async def begin_shutdown(self) -> None:
+        """Do what SIGTERM does, while routes still answer. `advance` lets `drain_timeout` pass for held jobs."""
+        self._require_open()
+        for lifespan in self._pace.lifespans:
+            lifespan.drain()
+            for service in lifespan.services:
+                self._clock.call_later(lifespan.connection.settings.drain_timeout, service.interrupt)
+        await self.settle()
+
+    def _connect(self, lifespan: Lifespan) -> None:
+        """Every call of a client goes through its connection's `repeat`."""
+
+        async def repeat(attempt: Callable[[], Awaitable[_T]], **how: Any) -> _T:
+            call = lifespan.connection.repeat(attempt, **how)
+            return await (call if running_job.get() else self._pace.perform(call))
+
+        self._link.connection = copy.copy(lifespan.connection)
+        self._link.connection.repeat = repeat  # type: ignore[method-assign]
+
+    async def _send(self, request: httpx.Request) -> httpx.Response:
+        return await self._pace.perform(exchange(self._require_open(), request, self._raise_server_exceptions))
+
+    async def _run(self, job: Any, call_next: Callable[..., Awaitable[Any]]) -> Any:
+        self._gateway.reports.pop(int(job.key), None)
+        return await self._runs(job, call_next)
+
+    def _runs_once(self, key: int) -> bool:
+        return key in self._lone_jobs and key in self._runs.latest
+
+    def _mock_raised(self, key: int, error: BaseException, meant: bool) -> None:
+        self._runs.errors[key] = error
+        if not meant:
+            self._pace.failures.append(error)
+
+    def _cut_short(self) -> None:
+        """What still runs at the end is held or stuck, and no test should wait `drain_timeout` for it."""
+        for lifespan in self._pace.lifespans:
+            lifespan.drain()
+            for service in lifespan.services:
+                service.interrupt()
+            lifespan.hurry()
+
+    def _close(self) -> None:
+        self._served = self._link.connection = None
+        self._gateway.close()
+        coverage._merge(self.coverage._models)
+
+    def _require_open(self) -> ASGIApp:
+        if self._served is None:
+            raise HarnessError("the harness is not open: use it inside its `with` block")
+        return self._served
+
+    def _owner(self, job_type: str) -> Zeebe | None:
+        return next((zeebe for zeebe in self._extensions if job_type in zeebe._declarations), None)
+
+    def _known(self, job_type: str) -> Zeebe:
+        self._require_open()
+        if (owner := self._owner(job_type)) is None:
+            known = [each for zeebe in self._extensions for each in zeebe._declarations]
+            raise HarnessError(f"no handler has the job type {job_type!r}{suggestion(job_type, known)}")
+        return owner
+
+    def _find_options(self, job_type: str) -> JobOptions:
+        if (owner := self._owner(job_type)) is None:  # It was removed while one of its jobs runs.
+            return JobOptions()
+        settings = owner.settings
+        return settings.options_for(job_type, owner._declarations[job_type].options, Environment(settings.env_file))
+
+    def _job(self, job: Keyed) -> Job:
+        name = _text(job)
+        for key, run in reversed(self._runs.latest.items()):
+            if name in (run.job.key, run.job.type):
+                return self._engine.jobs[key]
+        types = sorted({run.job.type for run in self._runs.latest.values()})
+        raise HarnessError(f"no handler has run a job {name!r}{suggestion(name, types)}")
+
+
+def _text(keyed: Keyed) -> str:
+    return str(getattr(keyed, "key", keyed))
+
+
+def _number(keyed: Keyed) -> int:
+    return int(text) if (text := _text(keyed)).isdecimal() else -1

@@ -1,0 +1,109 @@
+"""The app's side of an ASGI server, with no socket: its lifespan, and HTTP clients that reach it."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from typing import Any
+
+import httpx
+from starlette.applications import Starlette
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from fastapi_zeebe._core.protocols import Rig
+from fastapi_zeebe.testing._errors import HarnessError
+
+_RIG = "fastapi_zeebe_rig"
+_CLIENT: dict[str, Any] = {"base_url": "http://testserver", "follow_redirects": True, "trust_env": False}
+
+
+def apps_in(app: Any) -> list[Starlette]:
+    """The app, those mounted in it, and those that middleware wraps."""
+    if not isinstance(app, Starlette):
+        return apps_in(app.app) if hasattr(app, "app") else []
+    return [app, *(inner for route in app.routes for inner in apps_in(route) if inner is not app)]
+
+
+@contextmanager
+def rigged(apps: list[Starlette], rig: Rig) -> Iterator[None]:
+    if any(hasattr(app.state, _RIG) for app in apps):
+        raise HarnessError("the app runs in another harness: close that one first")
+    for app in apps:
+        setattr(app.state, _RIG, rig)
+    try:
+        yield
+    finally:
+        for app in set(apps):
+            delattr(app.state, _RIG)
+
+
+@asynccontextmanager
+async def started(app: ASGIApp) -> AsyncIterator[ASGIApp]:
+    """Gives the app as its requests must reach it. What start-up or shutdown raises is raised here."""
+    state: dict[str, Any] = {}
+    to_app: asyncio.Queue[Message] = asyncio.Queue()
+    from_app: asyncio.Queue[Message] = asyncio.Queue()
+    scope = {"type": "lifespan", "asgi": {"version": "3.0"}, "state": state}
+    lifespan = asyncio.ensure_future(app(scope, to_app.get, from_app.put))
+    lifespan.add_done_callback(lambda _: from_app.put_nowait({"type": "ended"}))
+
+    async def with_state(request: Scope, receive: Receive, send: Send) -> None:
+        await app({**request, "state": dict(state)}, receive, send)
+
+    try:
+        to_app.put_nowait({"type": "lifespan.startup"})
+        if (answer := await from_app.get())["type"] != "lifespan.startup.complete":
+            await lifespan
+            raise HarnessError(f"the app did not start: {answer.get('message', 'its lifespan has ended')}")
+        try:
+            yield with_state
+        finally:
+            to_app.put_nowait({"type": "lifespan.shutdown"})
+            await lifespan
+    finally:
+        lifespan.cancel()
+
+
+class _Transport(httpx.AsyncBaseTransport, httpx.BaseTransport):
+    def __init__(self, send: Callable[[httpx.Request], Any]) -> None:
+        self._send = send
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        response: httpx.Response = await self._send(request)
+        return response
+
+    def handle_request(self, request: httpx.Request) -> httpx.Response:
+        request.read()
+        response: httpx.Response = self._send(request)
+        return response
+
+
+class _Unmocked:
+    """respx can replace this method on httpx's own clients, and would then catch the test's requests."""
+
+    _transport: Any
+
+    def _transport_for_url(self, url: httpx.URL) -> Any:
+        return self._transport
+
+
+class _AsyncClient(_Unmocked, httpx.AsyncClient):
+    pass
+
+
+class _Client(_Unmocked, httpx.Client):
+    pass
+
+
+def async_client(send: Callable[[httpx.Request], Awaitable[httpx.Response]]) -> httpx.AsyncClient:
+    return _AsyncClient(transport=_Transport(send), **_CLIENT)
+
+
+def blocking_client(send: Callable[[httpx.Request], httpx.Response]) -> httpx.Client:
+    return _Client(transport=_Transport(send), **_CLIENT)
+
+
+async def exchange(app: ASGIApp, request: httpx.Request, raise_app_exceptions: bool) -> httpx.Response:
+    """The body is read whole, so that either kind of client can take it."""
+    response = await httpx.ASGITransport(app, raise_app_exceptions).handle_async_request(request)
+    body = b"".join([chunk async for chunk in response.aiter_raw()])
+    return httpx.Response(response.status_code, headers=response.headers, stream=httpx.ByteStream(body))

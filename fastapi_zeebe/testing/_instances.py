@@ -1,0 +1,196 @@
+"""A process instance as a test sees it, and what a failed assertion says about it."""
+
+import textwrap
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+from fastapi_zeebe import _engine
+from fastapi_zeebe._core.options import suggestion
+from fastapi_zeebe._engine import JobState
+from fastapi_zeebe.testing._errors import HarnessError
+from fastapi_zeebe.testing._mocks import as_shown
+
+__tracebackhide__ = True
+
+_STEPS_SHOWN = 40
+_JOBS_SHOWN = 5
+_JOB_STATES = {
+    JobState.ACTIVATED: "is held or deferred",
+    JobState.BACKING_OFF: "waits for its back-off, which advance() lets pass",
+    JobState.ACTIVATABLE: "is not taken: its type is paused, disabled, full or limited, or not polled for its tenant",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class OpenIncident:
+    """`exception` is what the job's handler last raised, if the incident is a job's."""
+
+    key: str
+    element_id: str
+    error_type: str
+    message: str
+    exception: BaseException | None
+
+
+class Instance:
+    """A live view: it shows the instance as it is now. Each assertion returns it, so that they chain."""
+
+    def __init__(
+        self, record: _engine.Instance, errors: Mapping[int, BaseException], has_handler: Callable[[str], bool]
+    ) -> None:
+        self.key = str(record.key)
+        self.process_id = record.process_id
+        self.tenant_id = record.tenant_id
+        self._record = record
+        self._errors = errors
+        self._has_handler = has_handler
+
+    def __repr__(self) -> str:
+        return f"<Instance {self.key} of {self.process_id!r}: {self.state}>"
+
+    @property
+    def business_id(self) -> str | None:
+        return self._record.business_id
+
+    @property
+    def state(self) -> str:
+        """`ACTIVE`, `COMPLETED` or `TERMINATED`."""
+        return self._record.state
+
+    @property
+    def variables(self) -> dict[str, Any]:
+        """Those of the process's own scope, by the engine's names."""
+        return as_shown(self._record.variables)
+
+    @property
+    def waiting_at(self) -> list[str]:
+        """The id of each element that is active, sub-processes included."""
+        return self._record.active_elements
+
+    @property
+    def passed(self) -> list[str]:
+        """The id of each element that has completed, in order, as often as it did."""
+        history = self._record.history
+        return [step.element_id for step in history if step.event == "completed" and step.kind != "PROCESS"]
+
+    @property
+    def incidents(self) -> list[OpenIncident]:
+        """Those that are not resolved, here and in the processes that this one has called."""
+        return [
+            OpenIncident(
+                key=str(each.key),
+                element_id=each.element_id,
+                error_type=each.error_type,
+                message=each.message,
+                exception=self._errors.get(each.job.key) if each.job else None,
+            )
+            for record in with_called(self._record)
+            for each in record.active_incidents
+        ]
+
+    def assert_completed(self) -> Self:
+        return self._expect(self.state == "COMPLETED", "to have completed")
+
+    def assert_terminated(self) -> Self:
+        """It was cancelled. One that reaches a terminate end event has completed."""
+        return self._expect(self.state == "TERMINATED", "to have been terminated")
+
+    def assert_active(self) -> Self:
+        return self._expect(self.state == "ACTIVE", "to be active")
+
+    def assert_waiting_at(self, element_id: str, *more: str) -> Self:
+        missing = [each for each in self._known(element_id, *more) if each not in self.waiting_at]
+        return self._expect(not missing, f"to wait at {_listed(missing)}")
+
+    def assert_passed(self, element_id: str, *more: str, in_order: bool = False) -> Self:
+        """Each element has completed, or each sequence flow was taken. One that was interrupted has not passed."""
+        wanted, path = self._known(element_id, *more), self._path()
+        missing = [each for each in wanted if each not in path]
+        self._expect(not missing, f"to have passed {_listed(missing)}")
+        steps = iter(path)
+        ordered = not in_order or all(each in steps for each in wanted)
+        return self._expect(ordered, f"to have passed {_listed(wanted)} in that order")
+
+    def assert_not_passed(self, element_id: str, *more: str) -> Self:
+        path = self._path()
+        found = [each for each in self._known(element_id, *more) if each in path]
+        return self._expect(not found, f"not to have passed {_listed(found)}")
+
+    def assert_variables(self, variables: Mapping[str, Any] | None = None, /, **more: Any) -> Self:
+        """It has these variables, by the engine's names and as JSON values, and perhaps others."""
+        actual = self.variables
+        wrong = [
+            f"{name} == {value!r}, but it is {actual[name]!r}"
+            if name in actual
+            else f"{name} == {value!r}, but it is not set{suggestion(name, list(actual))}"
+            for name, value in {**(variables or {}), **more}.items()
+            if name not in actual or actual[name] != value
+        ]
+        return self._expect(not wrong, f"to have {'; '.join(wrong)}")
+
+    def assert_incident(self, element_id: str | None = None, *, message: str = "") -> Self:
+        """It has an open incident: at that element, and with that text in its message, where they are given."""
+        found = any(element_id in (None, each.element_id) and message in each.message for each in self.incidents)
+        place, text = f" at {element_id!r}" * bool(element_id), f" that says {message!r}" * bool(message)
+        return self._expect(found, f"to have an incident{place}{text}")
+
+    def assert_no_incidents(self) -> Self:
+        return self._expect(not self.incidents, "to have no incidents")
+
+    def describe(self) -> str:
+        """Where it is, how it got there, its incidents, and the tracebacks of its jobs that are not done."""
+        return "\n".join(line for record in with_called(self._record) for line in self._lines(record))
+
+    def _lines(self, record: _engine.Instance) -> Iterator[str]:
+        yield f"Instance {record.key} of {record.process_id!r} is {record.state}"
+        if record.active_elements:
+            yield f"  waiting at: {_listed(list(dict.fromkeys(record.active_elements)))}"
+        steps = [
+            step.element_id + " (interrupted)" * (step.event == "terminated")
+            for step in record.history
+            if step.event in ("completed", "terminated") and step.kind != "PROCESS"
+        ]
+        yield f"  path: {'... > ' * (len(steps) > _STEPS_SHOWN)}{' > '.join(steps[-_STEPS_SHOWN:]) or 'nothing yet'}"
+        for incident in record.active_incidents[:_JOBS_SHOWN]:
+            yield f"  incident at {incident.element_id!r}: {incident.error_type}: {incident.message}"
+        unfinished = [job for job in record.jobs if job.ended is None or job.state is JobState.CANCELED]
+        for job in [each for each in unfinished if each.ended is None or each.key in self._errors][:_JOBS_SHOWN]:
+            if job.state is JobState.ACTIVATABLE and not self._has_handler(job.type):
+                yield f"  job {job.type!r} has no handler: write one, or call mock_job({job.type!r})"
+            elif job.state in _JOB_STATES:
+                yield f"  job {job.type!r} {_JOB_STATES[job.state]}"
+            if error := self._errors.get(job.key):
+                yield f"  job {job.type!r} at {job.element_id!r} raised:"
+                yield textwrap.indent("".join(traceback.format_exception(error)).rstrip(), "    ")
+
+    def _path(self) -> list[str]:
+        return [step.element_id for step in self._record.history if step.event in ("completed", "taken")]
+
+    def _known(self, *element_ids: str) -> list[str]:
+        """With a typo, `assert_not_passed` could never fail."""
+        known = [*self._record.definition.element_ids, *self._record.definition.flow_ids]
+        for each in element_ids:
+            if each not in known:
+                raise HarnessError(f"{self.process_id!r} has no element {each!r}{suggestion(each, known)}")
+        return list(element_ids)
+
+    def _expect(self, holds: bool, what: str) -> Self:
+        if not holds:
+            raise AssertionError(f"Expected the instance {what}.\n{self.describe()}")
+        return self
+
+
+def with_called(record: _engine.Instance) -> list[_engine.Instance]:
+    """The instance, and those that it has called and that still run."""
+    found = [record]
+    for each in found:
+        found.extend(
+            child.instance for token in each.tokens for child in token.children.values() if child.instance is not each
+        )
+    return found
+
+
+def _listed(element_ids: list[str]) -> str:
+    return ", ".join(map(repr, element_ids))

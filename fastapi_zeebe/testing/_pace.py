@@ -1,0 +1,187 @@
+"""Waiting until nothing is left to do, and moving time from one such rest to the next."""
+
+import asyncio
+import itertools
+import math
+import sys
+import time
+import traceback
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from types import FrameType
+from typing import Any, TypeVar
+
+from fastapi_zeebe._lifespan import Lifespan
+from fastapi_zeebe.testing._clock import MovableClock
+from fastapi_zeebe.testing._errors import NeverIdle
+from fastapi_zeebe.testing._gateway import HarnessGateway
+from fastapi_zeebe.testing._runs import Runs
+
+__tracebackhide__ = True
+
+_T = TypeVar("_T")
+
+# Between an event and the task that it wakes, nothing counts as busy. No such chain is longer than this.
+_CALM_TURNS = 6
+# After this many turns of the loop with no request, what is busy waits for a thread or a socket.
+_EAGER_TURNS = 20
+_NAP = 0.0005
+_LOOK_EVERY = 0.05
+_RUNS_SHOWN = 3
+_PACKAGE = str(Path(__file__).parents[1])
+
+
+class Pace:
+    """`failures` are raised by the call in which they happened, once all is idle."""
+
+    def __init__(
+        self,
+        clock: MovableClock,
+        gateway: HarnessGateway,
+        runs: Runs,
+        timeout: float | None,
+        max_runtime: Callable[[str], float],
+    ) -> None:
+        self.lifespans: Sequence[Lifespan] = ()
+        self.failures: list[BaseException] = []
+        self._clock = clock
+        self._gateway = gateway
+        self._engine = gateway.engine
+        self._runs = runs
+        self._timeout = math.inf if timeout is None else timeout
+        self._max_runtime = max_runtime
+
+    async def perform(self, work: Awaitable[_T]) -> _T:
+        """Make a call of the test's, and wait for all that follows from it, even if it raises."""
+        deadline = self._deadline()
+        call = asyncio.ensure_future(work)
+        try:
+            while not (await asyncio.wait([call], timeout=_LOOK_EVERY))[0]:
+                self._check(deadline, "the call has not returned", call)
+                self._time_out_runs()
+                # It waits for a process or a listener, which waits for a timer or a back-off.
+                await self._travel(math.inf, deadline, while_=lambda: None in self._gateway.waiters.values())
+        finally:
+            call.cancel()
+        error = call.exception()
+        await self.settle(deadline)
+        if error is not None:
+            raise error
+        return call.result()
+
+    async def settle(self, deadline: float | None = None) -> None:
+        deadline = deadline or self._deadline()
+        calm = quiet = 0
+        while calm < _CALM_TURNS:
+            requests = self._gateway.requests
+            if quiet > _EAGER_TURNS and not calm:
+                self._time_out_runs()
+                await asyncio.sleep(_NAP)
+            else:
+                await asyncio.sleep(0)
+            quiet = quiet + 1 if requests == self._gateway.requests else 0
+            calm = calm + 1 if quiet and self._is_idle() else 0
+            if not calm:
+                self._check(deadline, "the app has not become idle")
+        if self.failures:
+            failure, self.failures = self.failures[0], []
+            raise failure
+
+    async def advance(self, milliseconds: int) -> None:
+        deadline = self._deadline()
+        await self.settle(deadline)
+        target = self._engine.now() + milliseconds
+        await self._travel(target, deadline, while_=lambda: True)
+        # The worker sets its timers a millisecond late, for event loops that round.
+        self._clock.move_to(target, early=1 if milliseconds else 0)
+        await self.settle(deadline)
+
+    async def _travel(self, target: float, deadline: float, while_: Callable[[], bool]) -> None:
+        clock = self._clock
+        if not while_():
+            return
+        await self.settle(deadline)
+        try:
+            while while_() and (due := clock.next_due()) is not None and due <= target:
+                self._check(deadline, f"the clock has only got to {clock.utcnow():%Y-%m-%d %H:%M:%S}")
+                requests = self._gateway.requests
+                rung = clock.move_to(due)
+                await self.settle(deadline)
+                clock.judge(rung, in_vain=requests == self._gateway.requests)
+        finally:
+            clock.end_journey()
+
+    def _is_idle(self) -> bool:
+        if (due := self._clock.next_due()) is not None and due <= self._engine.now():
+            self._engine.tick()
+            self._clock.move_to(due)
+            return False
+        if not all(lifespan.working or lifespan.health().status != "ok" for lifespan in self.lifespans):
+            return False
+        busy = sum(service.busy() for lifespan in self.lifespans for service in lifespan.services)
+        waiting_runs = len(set(self._gateway.waiters.values()) - {None})
+        return busy <= self._gateway.parked_polls + self._runs.parked + waiting_runs
+
+    def _time_out_runs(self) -> None:
+        """The clock stands still, but a handler that really takes longer than its `max_runtime` must be cancelled."""
+        for run in self._runs.working:
+            limit = self._max_runtime(run.job.type)
+            if not run.job.cancelled and time.monotonic() - run.began > limit:
+                if (due := self._clock.next_due()) is not None:
+                    self._clock.move_to(due)
+                return
+
+    def _deadline(self) -> float:
+        return time.monotonic() + self._timeout
+
+    def _check(self, deadline: float, problem: str, call: asyncio.Future[Any] | None = None) -> None:
+        if time.monotonic() > deadline:
+            lines = [f"After {self._timeout:g} s, {problem}.", *self._suspects()]
+            if call is not None:
+                lines += ["The call is at:", *_stack(call)]
+            lines.append("To keep a job running, use hold(type). If the work only needs longer, raise `timeout`.")
+            raise NeverIdle("\n".join(lines))
+
+    def _suspects(self) -> Iterator[str]:
+        for run in itertools.islice(self._runs.working, _RUNS_SHOWN):
+            yield f"Job {run.job.type!r} at {run.job.element_id!r} has run for {time.monotonic() - run.began:.1f} s:"
+            yield from _stack(run.task) or _thread_stacks()
+        deliveries: Counter[str] = Counter()
+        for job in self._engine.jobs.values():
+            deliveries[job.type] += job.deliveries
+        if most := [f"{job_type!r} {count}" for job_type, count in deliveries.most_common(_RUNS_SHOWN) if count]:
+            yield f"Deliveries so far: {', '.join(most)}."
+        for lifespan in self.lifespans:
+            yield from (f"{type(each).__name__} is busy." for each in lifespan.services[1:] if each.busy())
+
+
+def _stack(task: Any) -> list[str]:
+    """The app's frames of a task. `Task.get_stack` has only the outermost."""
+    frames, step = [], task.get_coro()
+    while frame := getattr(step, "cr_frame", None):
+        frames.append(frame)
+        step = step.cr_await
+    return _described(frames)
+
+
+def _thread_stacks() -> list[str]:
+    """A `def` handler is in some thread that has the library's frames below it."""
+    stacks = [[frame for frame, _ in traceback.walk_stack(top)][::-1] for top in sys._current_frames().values()]
+    of_handlers = [
+        list(itertools.dropwhile(partial(_is_outside, f"{_PACKAGE}/_handlers"), frames)) for frames in stacks
+    ]
+    return [line for frames in of_handlers for line in _described(frames)]
+
+
+def _is_outside(folder: str, frame: FrameType) -> bool:
+    return not Path(frame.f_code.co_filename).is_relative_to(folder)
+
+
+def _described(frames: list[FrameType]) -> list[str]:
+    libraries = ("asyncio", "contextlib", "fastapi", "fastapi_zeebe", "httpx", "queue", "starlette", "threading")
+    own = [
+        (each, each.f_lineno) for each in frames if each.f_globals.get("__name__", "").split(".")[0] not in libraries
+    ]
+    return [line.rstrip() for line in traceback.StackSummary.extract(iter(own)).format()]
