@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 
 from fastapi_zeebe._client.connection import Connection
 from fastapi_zeebe._client.resources import read_resources
@@ -11,8 +11,6 @@ from fastapi_zeebe._client.transports.embedded import EmbeddedTransport
 from fastapi_zeebe._core.errors import (
     ConfigurationError,
     EngineRejected,
-    EngineUnavailable,
-    OutcomeUnknown,
     TlsRefused,
     Unauthorized,
     ZeebeError,
@@ -57,11 +55,16 @@ class Lifespan:
         resources = read_resources(settings.deploy) if settings.deploy_enabled else {}
         for service in self.services:
             await service.prepare()
+        if self._drain is not None:  # The signal came during start-up.
+            return
         verdict: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._keeper = asyncio.create_task(self._keep(resources, verdict), name="zeebe connection")
-        with suppress(TimeoutError):
-            await asyncio.wait_for(verdict, settings.startup_timeout)
-        if not self._reached:
+        self._keeper.add_done_callback(_log_death)
+        either = [verdict, self._keeper]
+        await asyncio.wait(either, timeout=settings.startup_timeout, return_when=asyncio.FIRST_COMPLETED)
+        if not verdict.cancel():
+            verdict.result()
+        elif self._drain is None:
             log.warning("the engine was not reached during start-up: the API starts, and the worker keeps trying")
 
     def health(self) -> Health:
@@ -95,14 +98,14 @@ class Lifespan:
         self._hurried.set()
 
     async def aclose(self) -> None:
-        try:
+        async with AsyncExitStack() as closing:  # One that fails must not leave the others open.
+            closing.push_async_callback(self.connection.backend.aclose)
+            closing.callback(self._metrics.close)
+            for service in reversed(self.services):
+                closing.push_async_callback(service.aclose)
             await self.drain()
-        finally:
-            await asyncio.gather(*filter(None, [self._keeper]), return_exceptions=True)
-            for service in self.services:
-                await service.aclose()
-            self._metrics.close()
-            await self.connection.backend.aclose()
+            if self._keeper is not None:
+                await asyncio.wait([self._keeper])
 
     async def _keep(self, resources: dict[str, bytes], verdict: asyncio.Future[None]) -> None:
         stay_quiet()
@@ -121,7 +124,7 @@ class Lifespan:
         while True:  # A replica without workers has no polls to tell it how the engine is.
             await asyncio.sleep(_HEARTBEAT / 2 if channel.reachable else 1)
             if not channel.reachable or time.monotonic() - channel.answered_at > _HEARTBEAT:
-                with suppress(ZeebeError):
+                with suppress(Exception):
                     await self.connection.backend.topology()
 
     async def _reach(self, resources: dict[str, bytes], verdict: asyncio.Future[None]) -> None:
@@ -142,15 +145,16 @@ class Lifespan:
                     log.error("the worker cannot start, and keeps trying: %s", refusal)
                 self._reason = "the engine refuses this app: see the log"
                 await asyncio.sleep(_AFTER_REFUSAL)
-            except (EngineUnavailable, OutcomeUnknown) as error:
+            except Exception as error:
                 if failures % 30 == 0:
-                    log.warning("%s failed, and is tried again: %s", step, error)
-                await asyncio.sleep(_RECONNECT.delay(failures))
+                    expected = isinstance(error, ZeebeError)
+                    log.warning("%s failed, and is tried again: %s", step, error, exc_info=not expected)
+                await asyncio.sleep(max(_RECONNECT.delay(failures), getattr(error, "retry_after", 0)))
                 failures += 1
 
     async def _run_drain(self) -> None:
         began = time.monotonic()
-        drained = asyncio.gather(*(service.drained() for service in self.services))
+        drained = asyncio.gather(*(service.drained() for service in self.services), return_exceptions=True)
         hurried = asyncio.ensure_future(self._hurried.wait())
         either: list[asyncio.Future[object]] = [drained, hurried]  # type: ignore[list-item]
         try:
@@ -168,6 +172,11 @@ class Lifespan:
                 each.cancel()
             await asyncio.gather(*either, return_exceptions=True)
             self._metrics.drain_duration.record(time.monotonic() - began)
+
+
+def _log_death(task: asyncio.Task[None]) -> None:
+    if not task.cancelled():
+        log.error("the task %r died", task.get_name(), exc_info=task.exception())
 
 
 def _explain(step: str, error: ZeebeError) -> ConfigurationError:

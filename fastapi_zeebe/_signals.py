@@ -5,14 +5,19 @@ there is never seen, and routes fail while the load balancer still sends to them
 """
 
 import asyncio
+import os
 import signal
+import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
 from typing import Any, Protocol
 
 _SIGNALS = (signal.SIGTERM, signal.SIGINT)
+# Ctrl+C and systemd signal a whole group of processes, and then a supervisor tells its children again.
+_ECHO = 1
 
 
 class Drainable(Protocol):
@@ -27,10 +32,16 @@ class _Hold:
     def __init__(self) -> None:
         self.members: list[Drainable] = []
         self._loop = asyncio.get_running_loop()
-        self._previous: dict[int, Any] = {number: signal.signal(number, self._receive) for number in _SIGNALS}
         self._held: int | None = None
-        self._received = False
+        self._received_at: float | None = None
+        self._echo_expected = _is_supervised()
         self._waiting: asyncio.Future[Any] | None = None
+        self._previous: dict[int, Any] = {number: signal.signal(number, self._receive) for number in _SIGNALS}
+
+    def join(self, member: Drainable) -> None:
+        self.members.append(member)
+        if self._received_at is not None:  # The signal came while an earlier member started.
+            member.drain()
 
     def release(self) -> None:
         for number, previous in self._previous.items():
@@ -40,9 +51,12 @@ class _Hold:
             self._waiting.cancel()
 
     def _receive(self, number: int, frame: FrameType | None) -> None:
-        if not self._received:
-            self._received, self._held = True, number
+        if self._received_at is None:
+            self._received_at, self._held = time.monotonic(), number
             self._loop.call_soon_threadsafe(self._drain)
+            return
+        if self._echo_expected and time.monotonic() - self._received_at < _ECHO:
+            self._echo_expected = False
             return
         self._held = None
         for member in self.members:
@@ -70,6 +84,13 @@ class _Hold:
             signal.raise_signal(number)
 
 
+def _is_supervised() -> bool:
+    """Under gunicorn, or uvicorn with `--workers` or `--reload`."""
+    multiprocessing = sys.modules.get("multiprocessing")
+    spawned = multiprocessing is not None and multiprocessing.parent_process() is not None
+    return spawned or os.environ.get("SERVER_SOFTWARE", "").startswith("gunicorn")
+
+
 _hold: _Hold | None = None
 
 
@@ -81,7 +102,7 @@ def holding_signals(member: Drainable) -> Iterator[None]:
         yield
         return
     hold = _hold = _hold or _Hold()
-    hold.members.append(member)
+    hold.join(member)
     try:
         yield
     finally:

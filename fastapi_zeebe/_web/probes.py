@@ -1,5 +1,6 @@
 """The liveness and readiness routes."""
 
+import logging
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,12 +14,34 @@ from fastapi_zeebe._handlers.route import routes_of
 _WORST_FIRST = ("failed", "stopped", "draining", "starting", "degraded", "ok")
 
 
+class _PassedProbes(logging.Filter):
+    """Keeps probes that pass, which come every few seconds for ever, out of uvicorn's access log."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._paths: set[str] = set()
+
+    def add(self, path: str) -> None:
+        self._paths.add(path)
+        logging.getLogger("uvicorn.access").addFilter(self)
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        match record.args:
+            case (_, "GET" | "HEAD", str(path), _, 200):
+                return path not in self._paths
+        return True
+
+
+_passed_probes = _PassedProbes()
+
+
 class _Probe:
     def __init__(self, fact: str, healths: Callable[[Request], Sequence[Health]]) -> None:
         self._fact = fact
         self._healths = healths
 
     async def answer(self, request: Request) -> JSONResponse:
+        _passed_probes.add(request.scope["path"])
         healths = self._healths(request)
         worst = min(healths, key=lambda health: _WORST_FIRST.index(health.status))
         body = {"status": worst.status} | ({"reason": worst.reason} if worst.reason else {})

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fastapi_zeebe._core.backend import JobBackend
-from fastapi_zeebe._core.clock import Clock
+from fastapi_zeebe._core.clock import Alarm, Clock
 from fastapi_zeebe._core.encoding import Encoder
 from fastapi_zeebe._core.protocols import Coordinator
 from fastapi_zeebe._core.settings import ZeebeSettings
@@ -29,6 +29,7 @@ class WorkerContext:
     metrics: Metrics
     variables: Context
     tasks: set[asyncio.Task[None]] = field(default_factory=set)
+    paused_reports: set[Alarm] = field(default_factory=set)
     closed: bool = False
 
     def spawn(self, work: Coroutine[Any, Any, None], name: str, variables: Context | None = None) -> asyncio.Task[None]:
@@ -42,3 +43,9 @@ class WorkerContext:
         self.tasks.discard(task)
         if not task.cancelled() and (error := task.exception()):
             log.error("the task %r died", task.get_name(), exc_info=error)
+
+
+def is_being_cancelled() -> bool:
+    """A `CancelledError` may also leak from the app's own code, such as an `auth` callable, and then stops nothing."""
+    task = asyncio.current_task()
+    return task is not None and task.cancelling() > 0

@@ -8,6 +8,7 @@ from fastapi_zeebe._core.errors import ZeebeError
 from fastapi_zeebe._core.options import Backoff
 from fastapi_zeebe._telemetry.logs import log
 from fastapi_zeebe._telemetry.tracing import stay_quiet
+from fastapi_zeebe._worker.context import is_being_cancelled
 from fastapi_zeebe._worker.runner import Runner
 
 _AFTER_ERROR = Backoff(initial=0.1, factor=2, max=5)
@@ -61,7 +62,9 @@ class Poller:
         while not self.runner.stopping:
             try:
                 await self._poll()
-            except Exception as error:
+            except (Exception, asyncio.CancelledError) as error:
+                if is_being_cancelled():
+                    raise
                 if self._failures % _LOG_EVERY == 0:
                     expected = isinstance(error, ZeebeError)
                     log.warning("polls for %r fail, and go on: %s", job_type, error, exc_info=not expected)
@@ -85,6 +88,7 @@ class Poller:
             runner.handler.type, allowance.jobs, options.lease, wait, fetch, allowance.tenants, options.use_priority
         )
         sent = context.clock.now()
+        runner.completed_late.clear()
         jobs = await context.backend.activate(poll)
         if self._failures:
             log.info("polls for %r work again", poll.type)

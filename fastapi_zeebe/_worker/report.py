@@ -1,6 +1,7 @@
 """Getting an outcome to the engine, however the network behaves."""
 
 import asyncio
+from dataclasses import replace
 
 from fastapi_zeebe._core.clock import Alarm
 from fastapi_zeebe._core.errors import (
@@ -21,8 +22,10 @@ from fastapi_zeebe._worker.decide import incident
 from fastapi_zeebe._worker.lease import Lease
 
 _PAUSE = Backoff(initial=0.05, factor=2, max=2)
-# An engine that renews a job's lease, yet answers its result with 500 for this long, will never take that result.
+# An engine that renews a job's lease this often, yet takes its result at no attempt for this long, never will.
+_HOPELESS_RENEWALS = 3
 _HOPELESS_AFTER = 600
+_PLAIN_FAILURE = "the job failed, and the engine refused the failure's message or variables: see the worker's log"
 
 
 async def report(job: Job, lease: Lease, outcome: Outcome, context: WorkerContext) -> Outcome | None:
@@ -30,8 +33,11 @@ async def report(job: Job, lease: Lease, outcome: Outcome, context: WorkerContex
     if isinstance(outcome, Complete | ThrowError):
         try:
             return await _report_result(job, lease, outcome, context)
-        except (EngineRejected, OutcomeUnknown) as error:
+        except ZeebeError as error:
             outcome = incident(job, f"the result was not accepted: {error}", type(error).__name__)
+        except Exception as error:
+            # It could not even be sent. Left to its lease, the job would run again for ever.
+            outcome = incident(job, f"the result could not be sent ({type(error).__name__})", type(error).__name__)
     return await _release(job, lease, outcome, context)
 
 
@@ -39,22 +45,29 @@ async def _report_result(
     job: Job, lease: Lease, outcome: Complete | ThrowError, context: WorkerContext
 ) -> Outcome | None:
     """The work is done, so this goes on even without a lease: the first completion to arrive wins."""
-    failures, maybe_applied = 0, False
-    broken_since: float | None = None
+    failures = renewals = 0
+    failing_since: float | None = None  # Set once an attempt may have been applied.
     while True:
+        redeliveries = lease.redeliveries
         try:
             await context.backend.report(job, outcome)
             return outcome
-        except (NotFound, Conflict):
-            return outcome if maybe_applied else None
+        except NotFound:
+            return None if failing_since is None else outcome
+        except Conflict:
+            if redeliveries == lease.redeliveries:  # Else it is about a lease that we have since replaced.
+                # A BPMN error that nothing catches leaves the job in place, whereas a completion never does.
+                return outcome if failing_since is not None and isinstance(outcome, ThrowError) else None
         except OutcomeUnknown as error:
-            maybe_applied = True
             now = context.clock.now()
-            broken_since = (broken_since or now) if error.status == 500 and lease.remaining() > 0 else None
-            if broken_since and now - broken_since > _HOPELESS_AFTER:
+            if failing_since is None or lease.remaining() <= 0:
+                failing_since, renewals = now, lease.renewals
+            elif now - failing_since > _HOPELESS_AFTER and lease.renewals - renewals >= _HOPELESS_RENEWALS:
                 raise
             await _pause(job, error, failures, context)
         except (EngineUnavailable, Unauthorized) as error:
+            if failing_since is not None:  # An outage says nothing against this result.
+                failing_since, renewals = context.clock.now(), lease.renewals
             await _pause(job, error, failures, context)
         failures += 1
 
@@ -63,15 +76,13 @@ async def _release(job: Job, lease: Lease, outcome: Fail | HandBack | Defer, con
     """These would hit the job's next holder, so they go only while the lease is surely ours."""
     failures = 0
     while await lease.give_up():
+        sent = context.clock.now()
+        if isinstance(outcome, Fail) and lease.redeliveries:  # Another holder may have spent retries in between.
+            outcome = replace(outcome, retries=max(min(outcome.retries, job.retries - 1), 0))
         try:
             # The call may wait for its turn or for a token, and must not go out after the lease.
             async with asyncio.timeout(lease.remaining()):
-                if isinstance(outcome, Fail):
-                    await context.backend.report(job, outcome)
-                elif isinstance(outcome, HandBack):
-                    await context.backend.hand_back(job, outcome.after)
-                else:
-                    await context.backend.renew(job, outcome.within)
+                await _send_release(job, outcome, context)
             return outcome
         except NotFound:
             return outcome if isinstance(outcome, Defer) else None  # A deferred job may be completed very soon.
@@ -81,18 +92,37 @@ async def _release(job: Job, lease: Lease, outcome: Fail | HandBack | Defer, con
             if not isinstance(outcome, Defer):
                 log.warning("job %s may not have got its failure, and is then left to its lease: %s", job.key, error)
                 return outcome
+            lease.deadline = min(lease.deadline, sent + outcome.within)
             await _pause(job, error, failures, context)
         except (EngineUnavailable, Unauthorized) as error:
             lease.given_up = False
             await _pause(job, error, failures, context)
         except EngineRejected as error:
-            log.error("job %s is left to its lease, as the engine refused its report (%d)", job.key, error.status)
-            return None
+            log.error("the engine refused the report of job %s (%d)", job.key, error.status)
+            if not isinstance(outcome, Fail) or outcome.message == _PLAIN_FAILURE:
+                return None
+            # Else no retry would ever be spent, and the job would run again at the end of each lease.
+            log.error("job %s failed: %s", job.key, outcome.message)
+            outcome = replace(outcome, message=_PLAIN_FAILURE, variables=None)
         failures += 1
     return None
+
+
+async def _send_release(job: Job, outcome: Fail | HandBack | Defer, context: WorkerContext) -> None:
+    if isinstance(outcome, Fail):
+        await context.backend.report(job, outcome)
+    elif isinstance(outcome, HandBack):
+        await context.backend.hand_back(job, outcome.after)
+    else:
+        await context.backend.renew(job, outcome.within)
 
 
 async def _pause(job: Job, error: ZeebeError, failures: int, context: WorkerContext) -> None:
     if failures % 30 == 0:
         log.warning("the report of job %s will be sent again: %s", job.key, error)
-    await Alarm(context.clock).sleep(max(_PAUSE.delay(failures), getattr(error, "retry_after", 0)))
+    alarm = Alarm(context.clock)
+    context.paused_reports.add(alarm)
+    try:
+        await alarm.sleep(max(_PAUSE.delay(failures), getattr(error, "retry_after", 0)))
+    finally:
+        context.paused_reports.discard(alarm)

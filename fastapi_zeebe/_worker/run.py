@@ -124,6 +124,7 @@ class Run:
         runner = self._runner
         self.stage = Stage.ABANDONED
         self.limit_at = math.inf
+        self.job.cancellation.request(Cause.TIMED_OUT)  # A blocked event loop may have slept through max_runtime.
         runner.abandoned += 1
         runner.reporting += 1
         message = (
@@ -165,14 +166,21 @@ class Run:
         error = original(raised)
         if not isinstance(error, INTENDED):
             app_log.error("job %s of type %r raised %s", job.key, job.type, type(error).__name__, exc_info=error)
-        return decide(error, job, options, context.encoder, details=context.settings.error_details)
+        try:
+            return decide(error, job, options, context.encoder, details=context.settings.error_details)
+        except Exception as unreadable:  # The app's own subclass of an outcome can break in any way.
+            app_log.exception("job %s of type %r raised an exception that cannot be read", job.key, job.type)
+            return decide(unreadable, job, options, context.encoder, details=False)
 
     async def _finish(self, outcome: Outcome | None) -> None:
         runner, context = self._runner, self._runner.context
         sent_at = context.clock.now()
         try:
             if not context.closed:
-                self._record(outcome and await report(self.job, self.lease, outcome, context))
+                reported = outcome and await report(self.job, self.lease, outcome, context)
+                if type(reported) is Complete and self.lease.remaining() <= 0:
+                    runner.completed_late.add(self.job.key)
+                self._record(reported)
         except Exception:
             log.exception("job %s could not be reported, and is left to its lease", self.job.key)
         finally:

@@ -17,7 +17,11 @@ _SMOOTHING = 0.1
 
 
 class Runner:
-    """`alarm` wakes the type's poller whenever more jobs might be wanted."""
+    """`alarm` wakes the type's poller whenever more jobs might be wanted.
+
+    `completed_late` has the jobs that were completed past their lease since the latest poll was sent. The engine
+    may have given them to that poll just before.
+    """
 
     def __init__(self, handler: Handler, limits: Limits, alarm: Alarm, context: WorkerContext) -> None:
         self.handler = handler
@@ -29,6 +33,7 @@ class Runner:
         self.stopping = False
         self.reporting = self.abandoned = 0
         self.running: set[Run] = set()
+        self.completed_late: set[str] = set()
         self.run_time: float | None = None
         self._round_trip = 0.0
         self._alarm = alarm
@@ -68,6 +73,8 @@ class Runner:
                     earlier.watch()
                     continue
                 earlier.lease.lose()  # Whatever it has still to send would hit this delivery.
+            elif job.key in self.completed_late:
+                continue
             job.namespace = namespace
             self._held[job.key] = run = Run(job, self, now)
             if self.stopping or not may_run:

@@ -10,6 +10,7 @@ from fastapi_zeebe._core.protocols import Handler, ServiceState
 from fastapi_zeebe._telemetry.metrics import Reading
 from fastapi_zeebe._worker.breaker import Breaker
 from fastapi_zeebe._worker.context import WorkerContext
+from fastapi_zeebe._worker.lease import RENEWAL
 from fastapi_zeebe._worker.limits import Limits
 from fastapi_zeebe._worker.poller import Poller
 from fastapi_zeebe._worker.runner import Runner
@@ -98,11 +99,14 @@ class Worker:
         await self._context.coordinator.aclose()
 
     def busy(self) -> int:
-        renewals = sum(task.get_name() == "zeebe renewal" for task in self._context.tasks)
-        return renewals + sum(each.busy + len(each.runner.running) + each.runner.reporting for each in self._all())
+        renewals = sum(task.get_name() == RENEWAL and not task.done() for task in self._context.tasks)
+        under_way = sum(each.busy + len(each.runner.running) + each.runner.reporting for each in self._all())
+        return renewals + under_way - sum(alarm.sleeping for alarm in self._context.paused_reports)
 
     def state(self) -> ServiceState:
         state = ServiceState(degraded=None if self._context.coordinator.available else "Redis is away")
+        if self._context.paused_reports:
+            state.degraded = "reports fail, and are sent again"
         for job_type, poller in list(self._pollers.items()):
             runner = poller.runner
             if poller.died:
