@@ -233,6 +233,9 @@ class Zeebe(JobRouter):
                     # Starlette merges this into the state once every lifespan is entered, which tells us so.
                     yield None if state is None else {_EXTENSIONS: extensions}
                 finally:
+                    for each in extensions:  # Where no signal has begun their drains together.
+                        if each._live is not None:
+                            each._live.lifespan.drain()
                     await live.lifespan.aclose()
         finally:
             host.threads.close()
@@ -333,4 +336,4 @@ def _open_coordinator(settings: ZeebeSettings, clock: Clock) -> Coordinator:
     with needs_extra("redis", "redis_url"):
         from fastapi_zeebe._worker.fleet import RedisCoordinator
 
-    return RedisCoordinator(settings)
+    return RedisCoordinator(settings, settings.redis_url.get_secret_value())

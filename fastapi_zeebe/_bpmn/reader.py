@@ -128,7 +128,8 @@ def _extensions(node: Node, path: str) -> list[Node]:
 
 
 def _pairs(nodes: list[Node], key: str) -> dict[str, str]:
-    return {node.get(key, ""): node.get("value", "") for node in nodes if node.get(key)}
+    # Zeebe drops a header whose value is empty.
+    return {node.get(key, ""): node.get("value", "") for node in nodes if node.get(key) and node.get("value")}
 
 
 def _mappings(nodes: list[Node]) -> list[VariableMapping]:

@@ -16,7 +16,7 @@ def seconds(duration: Duration, name: str) -> float:
     value = duration.total_seconds() if isinstance(duration, timedelta) else duration
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < math.inf:
         raise ConfigurationError(f"{name} must be seconds or a timedelta, and not negative")
-    return value
+    return float(value)
 
 
 class Timer(Protocol):

@@ -103,11 +103,12 @@ class Decoder:
             return self._compile_record(schema)
         if kind in ("union", "tagged-union"):
             return self._compile_union(schema)
-        if kind == "dict":
-            each = self._compile(schema.get("values_schema"))
+        if "values_schema" in schema:
+            each = self._compile(schema["values_schema"])
             return each and (lambda data: {k: each(v) for k, v in data.items()} if type(data) is dict else data)
-        if kind == "call":  # A named tuple.
-            return self._compile_items([each["schema"] for each in schema["arguments_schema"]["arguments_schema"]])
+        if kind in ("named-tuple", "call"):  # Older releases of pydantic validate a named tuple as a call.
+            fields = schema["fields"] if "fields" in schema else schema["arguments_schema"]["arguments_schema"]
+            return self._compile_items([each["schema"] for each in fields])
         if items := schema.get("items_schema"):
             return self._compile_items(items if isinstance(items, list) else [items])
         return self._compile(self._inner(schema))

@@ -135,7 +135,7 @@ class Encoder:
         if isinstance(value, timedelta):
             return _iso_duration(value)
         if isinstance(value, bytes | bytearray):
-            return self._bytes(bytes(value))
+            return self._bytes(bytes(value), depth)
         try:
             plain = to_jsonable_python(value)
         except ValueError:
@@ -144,9 +144,9 @@ class Encoder:
         plain = next((base(plain) for base in (int, float, str) if isinstance(plain, base)), plain)
         return self._plain(plain, plain, depth + 1)
 
-    def _bytes(self, value: bytes) -> bytes | str:
+    def _bytes(self, value: bytes, depth: int) -> bytes | str:
         try:
-            return value if self._binary else value.decode()
+            return value if self._binary and depth == 1 else value.decode()  # Deeper, it is part of some JSON.
         except UnicodeDecodeError:
             raise _Refused("the engine has no type for bytes that are not text: use pydantic's Base64Bytes") from None
 

@@ -85,7 +85,7 @@ class Job:
     Attributes:
         retries: The attempts that are left, this one included.
         headers: The task headers of the model.
-        lease_token: The fencing token, where `fencing` is on.
+        lease_token: The fencing token, where `fencing` is on. On Camunda 7, the worker id that holds the lock.
     """
 
     # Neither a dataclass nor a model, so that FastAPI cannot build one from a request.

@@ -36,13 +36,13 @@ class Backoff:
     Up to a fifth is taken off at random, so that jobs that failed together do not return together.
     """
 
-    initial: Duration = 5
-    factor: float = 3
-    max: Duration = 600
+    initial: Duration = 5.0
+    factor: float = 3.0
+    max: Duration = 600.0
 
     def __post_init__(self) -> None:
-        seconds(self.initial, "Backoff's initial")
-        seconds(self.max, "Backoff's max")
+        object.__setattr__(self, "initial", seconds(self.initial, "Backoff's initial"))
+        object.__setattr__(self, "max", seconds(self.max, "Backoff's max"))
         if not self.factor >= 1:
             raise ConfigurationError("Backoff's factor must be 1 or more")
 
@@ -82,10 +82,10 @@ class CircuitBreaker:
     """
 
     failures: int = 5
-    reset_after: Duration = 30
+    reset_after: Duration = 30.0
 
     def __post_init__(self) -> None:
-        seconds(self.reset_after, "CircuitBreaker's reset_after")
+        object.__setattr__(self, "reset_after", seconds(self.reset_after, "CircuitBreaker's reset_after"))
         if self.failures < 1:
             raise ConfigurationError("CircuitBreaker's failures must be 1 or more")
 

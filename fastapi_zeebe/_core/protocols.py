@@ -132,8 +132,11 @@ class Coordinator(Protocol):
 
     async def take(self, name: str, limit: RateLimit) -> bool: ...
 
-    def lock(self, name: str) -> AbstractAsyncContextManager[object]:
-        """Excludes other replicas only: within a process, the worker asks for each name once at a time."""
+    def lock(self, name: str, on_wait: Callable[[], None]) -> AbstractAsyncContextManager[object]:
+        """Excludes other replicas only: within a process, the worker asks for each name once at a time.
+
+        `on_wait` is called if the lock cannot be had at once.
+        """
 
     async def aclose(self) -> None: ...
 

@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, TypeVar, Unpack
+from weakref import WeakSet
 
 from fastapi import params
 
@@ -51,7 +52,9 @@ class JobRouter:
         self._dependencies = tuple(dependencies)
         self._defaults = job_defaults
         self._declarations: dict[str, Declaration] = {}
-        self._includers: list[JobRouter] = []
+        self._included: set[JobRouter] = set()
+        # Weak, as an app factory includes one module's router in any number of apps.
+        self._includers: WeakSet[JobRouter] = WeakSet()
         self._middleware: list[Middleware] = []
         self._exception_handlers: dict[type[BaseException], ExceptionHandler] = {}
 
@@ -73,8 +76,8 @@ class JobRouter:
     def include_jobs(self, router: "JobRouter") -> None:
         """Add a router's handlers, and any that it declares later. This also works while the app runs."""
         self._include(list(router._declarations.values()))
-        if self not in router._includers:
-            router._includers.append(self)
+        self._included.add(router)
+        router._includers.add(self)
 
     def middleware(self, function: _Middleware) -> _Middleware:
         """Wrap each run, outside its dependencies: `async def f(job, call_next)`. The last one added is outermost.

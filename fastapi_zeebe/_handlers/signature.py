@@ -54,7 +54,7 @@ class Parameter:
 
 def parameters_of(function: Callable[..., Any]) -> list[Parameter]:
     parameters = []
-    for parameter in inspect.signature(function).parameters.values():
+    for parameter in _signature(function).parameters.values():
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD, parameter.POSITIONAL_ONLY):
             raise ConfigurationError(
                 f"parameter {parameter.name!r} cannot be passed by its name: declare each variable as a parameter, "
@@ -66,7 +66,7 @@ def parameters_of(function: Callable[..., Any]) -> list[Parameter]:
 
 
 def return_type_of(function: Callable[..., Any]) -> Any:
-    return _resolve(inspect.signature(function).return_annotation, function, "return")
+    return _resolve(_signature(function).return_annotation, function, "return")
 
 
 def union_members(annotation: Any) -> tuple[Any, ...]:
@@ -87,6 +87,13 @@ def layers_of(function: Callable[..., Any]) -> Iterator[Callable[..., Any]]:
             return
         else:
             function = type(function).__call__
+
+
+def _signature(function: Callable[..., Any]) -> inspect.Signature:
+    try:
+        return inspect.signature(function)
+    except (TypeError, ValueError):
+        raise ConfigurationError("it has no signature to read: use a function, or wrap it in one") from None
 
 
 def _resolve(annotation: Any, function: Callable[..., Any], name: str) -> Any:

@@ -38,7 +38,7 @@ class JobFields:
         }
         if self._variables:
             raw = job.variables.raw
-            fields["variables"] = {name: raw[name] for name in self._variables if name in raw}
+            fields["variables"] = {name: raw.get(name) for name in self._variables if name in raw}
         return fields
 
 

@@ -43,7 +43,7 @@ class LocalCoordinator:
             self._starts[name].append(self._clock.now())
         return bool(room)
 
-    def lock(self, name: str) -> AbstractAsyncContextManager[object]:
+    def lock(self, name: str, on_wait: Callable[[], None]) -> AbstractAsyncContextManager[object]:
         return nullcontext()
 
     async def aclose(self) -> None:

@@ -36,6 +36,7 @@ class Limits:
         self._coordinator = context.coordinator
         self._alarm = alarm
         self._admitted: set[Run] = set()
+        self._reserved: set[str] = set()
         self._predicate_failed = False
         self.breaker = breaker
         self.enabled = options.enabled is not False
@@ -59,6 +60,15 @@ class Limits:
     def _cut_off(self) -> bool:
         return not self._coordinator.available and bool(self._options.rate_limit or self._options.serialize_by)
 
+    def reserve(self, name: str) -> None:
+        """Keep a slot for a job that only has to get its lock, so that polls do not fetch another for that slot."""
+        self._reserved.add(name)
+
+    def unreserve(self, name: str) -> None:
+        if name in self._reserved:
+            self._reserved.remove(name)
+            self._alarm.wake()
+
     async def is_open(self) -> bool:
         predicate = self._options.enabled
         if callable(predicate) and not self.paused:
@@ -76,6 +86,9 @@ class Limits:
     async def allowance(self, wanted: int, unadmitted: int) -> Allowance:
         if not await self.is_open():
             return Allowance(0, changes_in=_ASK_AGAIN if callable(self._options.enabled) else None)
+        wanted, unadmitted = wanted - len(self._reserved), unadmitted + len(self._reserved)
+        if wanted <= 0:
+            return Allowance(0)
         if self.breaker is not None and not (wanted := self.breaker.room(wanted)):
             return Allowance(0, changes_in=wait if (wait := self.breaker.opens_in()) > 0 else None)
         tenants, limit = self._options.tenants, self._options.rate_limit

@@ -5,6 +5,7 @@ import hashlib
 import json
 import math
 import random
+from functools import partial
 from typing import TYPE_CHECKING
 
 from fastapi_zeebe._worker.run import Run
@@ -44,6 +45,7 @@ class Lines:
         line = self._lines.get(name)
         if line is None:
             line = self._lines[name] = _Line()
+            runner.limits.reserve(name)
             line.task = runner.context.spawn(self._serve(name, line), "zeebe serialize_by")
         elif len(line.runs) >= _LONGEST_LINE or len(self._names) >= _MOST_WAITING + runner.options.concurrency:
             run.hand_back(self._absence(line))
@@ -61,16 +63,18 @@ class Lines:
         line.moved.set()
         if not line.runs and not line.has_lock and line.task is not None:
             del self._lines[name]
+            self._runner.limits.unreserve(name)
             line.task.cancel()
 
     async def _serve(self, name: str, line: _Line) -> None:
-        context = self._runner.context
+        context, unreserve = self._runner.context, partial(self._runner.limits.unreserve, name)
         while line.runs:
             # Locked anew for each job, so that other replicas get turns too.
-            async with context.coordinator.lock(name):
+            async with context.coordinator.lock(name, unreserve):
                 line.has_lock = True
                 run = next(iter(line.runs))
                 self._runner.enqueue(run, context.clock.now(), math.inf)
+                unreserve()
                 while run in line.runs:
                     line.moved.clear()
                     await line.moved.wait()

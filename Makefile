@@ -1,0 +1,44 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+SEED ?= 1
+
+.PHONY: demo run test check docs conformance soak bench pins
+
+demo: $(INSTALLED)
+	ZEEBE_REST_ADDRESS=embedded $(BIN)/python -m example_app.demo
+
+run: $(INSTALLED)
+	ZEEBE_REST_ADDRESS=embedded $(BIN)/uvicorn example_app.main:app
+
+test: $(INSTALLED)
+	$(BIN)/pytest $(ARGS)
+
+check: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: $(INSTALLED)
+	$(BIN)/mkdocs build --strict
+
+conformance: $(INSTALLED)
+	CONFORMANCE_ADDRESS="$(ADDRESS)" $(BIN)/pytest tests/conformance
+
+soak: $(INSTALLED)
+	$(BIN)/python -m tests.soak --seed $(SEED) --jobs 20000
+
+bench: $(INSTALLED)
+	$(BIN)/python -m benchmarks $(ARGS)
+
+# After a change to the dependencies in pyproject.toml.
+pins: $(INSTALLED)
+	$(BIN)/uv pip compile pyproject.toml --all-extras --group test --group check --universal --python-version 3.11 \
+		--no-header --no-annotate --quiet --output-file requirements/dev.txt
+
+$(INSTALLED): requirements/dev.txt pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --no-deps --requirement requirements/dev.txt --editable .
+	touch $@

@@ -1,0 +1,369 @@
+"""Names and values, on their way into a handler and out of it."""
+
+import dataclasses
+import enum
+import ipaddress
+import math
+import uuid
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from typing import Annotated, Any, Generic, Literal, NamedTuple, TypeVar
+
+import pytest
+from fastapi import Query
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pydantic import (
+    AliasChoices,
+    Base64Bytes,
+    BaseModel,
+    ConfigDict,
+    Field,
+    HttpUrl,
+    RootModel,
+    SecretStr,
+    computed_field,
+    field_serializer,
+    model_validator,
+)
+from pydantic.dataclasses import dataclass as pydantic_dataclass
+from typing_extensions import TypedDict
+
+from fastapi_zeebe import Job, TaskHeader, Variable, Variables
+from tests.handlers.support import run
+
+T = TypeVar("T")
+
+
+class Line(BaseModel):
+    unit_price: Decimal
+    line_note: str | None = None
+
+
+@dataclasses.dataclass
+class Address:
+    post_code: str
+
+
+@pydantic_dataclass
+class Parcel:
+    gross_weight: int
+    tracking: Annotated[str, Field(alias="tracking_no")] = "none"
+
+
+class Order(BaseModel):
+    order_id: str
+    order_lines: list[Line]
+    ship_to: Address
+    by_sku: dict[str, Line]
+    legacy_id: int = Field(alias="LEGACY_ID")
+
+
+class Tree(BaseModel):
+    node_name: str
+    sub_trees: list["Tree"] = []
+
+
+class Page(BaseModel, Generic[T]):
+    page_items: list[T]
+
+
+class Card(BaseModel):
+    pay_kind: Literal["card"]
+    card_number: str
+
+
+class Bank(BaseModel):
+    pay_kind: Literal["bank"]
+    account_number: str
+
+
+class Row(TypedDict):
+    kept_key: Line
+
+
+class Pair(NamedTuple):
+    number: int
+    line: Line
+
+
+class Before(BaseModel):
+    full_name: str
+
+    @model_validator(mode="before")
+    @classmethod
+    def trim(cls, data):
+        return {"full_name": data["full_name"].strip()}
+
+
+class Colour(enum.Enum):
+    RED = "red"
+
+
+LINE, WIRE_LINE = Line(unit_price=Decimal("1.1")), {"unitPrice": 1.1, "lineNote": None}
+ORDER = Order(order_id="A", order_lines=[LINE], ship_to=Address("X1"), by_sku={"sku_one": LINE}, LEGACY_ID=7)
+WIRE_ORDER = {
+    "orderId": "A",
+    "orderLines": [WIRE_LINE],
+    "shipTo": {"postCode": "X1"},
+    "bySku": {"sku_one": WIRE_LINE},
+    "LEGACY_ID": 7,
+}
+BANK, WIRE_BANK = Bank(pay_kind="bank", account_number="1"), {"payKind": "bank", "accountNumber": "1"}
+
+BOTH_WAYS = [
+    (Order, ORDER, WIRE_ORDER),
+    (Parcel, Parcel(gross_weight=2, tracking_no="T"), {"grossWeight": 2, "tracking_no": "T"}),
+    (
+        Tree,
+        Tree(node_name="a", sub_trees=[Tree(node_name="b")]),
+        {"nodeName": "a", "subTrees": [{"nodeName": "b", "subTrees": []}]},
+    ),
+    (Page[Line], Page[Line](page_items=[LINE]), {"pageItems": [WIRE_LINE]}),
+    (RootModel[list[Line]], RootModel[list[Line]]([LINE]), [WIRE_LINE]),
+    (Card | Bank, BANK, WIRE_BANK),
+    (list[Annotated[Card | Bank, Field(discriminator="pay_kind")]], [BANK], [WIRE_BANK]),
+    (Line | dict[str, Any], {"some_key": 1, "lineNote": "x"}, {"some_key": 1, "lineNote": "x"}),
+    (list[Line] | Line | None, [LINE], [WIRE_LINE]),
+    (Row, {"kept_key": LINE}, {"kept_key": WIRE_LINE}),
+    (Pair, Pair(1, LINE), [1, WIRE_LINE]),
+    (tuple[Line, ...], (LINE, LINE), [WIRE_LINE, WIRE_LINE]),
+    (dict[int, list[Address]], {1: [Address("X")]}, {"1": [{"postCode": "X"}]}),
+    (Decimal, Decimal("19.99"), 19.99),
+    (Decimal, Decimal(2**63 - 1), 2**63 - 1),
+    (datetime, datetime(2027, 1, 2, 3, 4, 5, tzinfo=UTC), "2027-01-02T03:04:05+00:00"),
+    (date, date(2027, 1, 2), "2027-01-02"),
+    (time, time(3, 4), "03:04:00"),
+    (timedelta, timedelta(days=400, minutes=1, seconds=0.5), "P400DT1M0.5S"),
+    (uuid.UUID, uuid.UUID(int=1), "00000000-0000-0000-0000-000000000001"),
+    (Colour, Colour.RED, "red"),
+    (HttpUrl, HttpUrl("https://example.com/a"), "https://example.com/a"),
+    (ipaddress.IPv4Address, ipaddress.IPv4Address("127.0.0.1"), "127.0.0.1"),
+    (bytes, b"text", "text"),
+    (set[int], {1}, [1]),
+    (int | None, None, None),
+]
+
+
+@pytest.mark.parametrize(("annotation", "value", "wire"), BOTH_WAYS)
+@pytest.mark.parametrize("annotate_result", [True, False])
+def test_a_value_keeps_its_meaning_both_ways(annotation, value, wire, annotate_result):
+    seen = []
+
+    async def echo(the_value: annotation):
+        seen.append(the_value)
+        return the_value
+
+    if annotate_result:
+        echo.__annotations__["return"] = annotation
+    assert run(echo, {"theValue": wire}, result="out").variables == {"out": wire}
+    assert seen == [value]
+
+
+json_values = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers(-(2**63), 2**63 - 1)
+    | st.floats(allow_nan=False, allow_infinity=False)
+    | st.text(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["a_b", "aB", "é", ""]), inner),
+    max_leaves=8,
+)
+
+
+@settings(max_examples=40)
+@given(json_values, st.decimals(min_value=-(10**9), max_value=10**9, places=4))
+def test_any_json_value_and_any_amount_come_back_equal(value, amount):
+    async def echo(value: Any, amount: Decimal):
+        return {"value": value, "amount": amount, "exact": str(amount.normalize() + 0)}
+
+    sent = run(echo, {"value": value, "amount": float(amount)}).variables
+    assert sent["value"] == value
+    assert Decimal(sent["exact"]) == Decimal(repr(sent["amount"])) == amount
+
+
+def test_each_kind_of_parameter():
+    class Either(BaseModel):
+        model_config = ConfigDict(extra="forbid")
+        order_id: str
+        total: int = Field(validation_alias=AliasChoices("sum", "total_sum"))
+
+    async def handler(
+        order_id: str,
+        exact: Annotated[int, Variable("exact_name")],
+        either: Annotated[Either, Variables()],
+        before: Before,
+        limit: Annotated[int, TaskHeader("max-items")],
+        job: Job,
+        aliased: Annotated[int, Field(alias="other_name", gt=0)],
+        page_size: int = Query(10),
+        region: Annotated[str, TaskHeader("region")] = "eu",
+        note: str | None = None,
+    ):
+        return {"got": [order_id, exact, either.total, before.full_name, limit, aliased, page_size, region, note]} | {
+            "names": sorted(job.variables)
+        }
+
+    variables = {
+        "orderId": "A",
+        "exact_name": 1,
+        "total_sum": 2,
+        "before": {"fullName": " K "},
+        "other_name": 3,
+        "x": 0,
+    }
+    assert run(handler, variables, headers={"max-items": "5"}).variables == {
+        "got": ["A", 1, 2, "K", 5, 3, 10, "eu", None],
+        "names": ["before", "exact_name", "orderId", "other_name", "total_sum"],
+    }
+
+
+def test_a_dict_takes_every_variable_but_the_hidden_ones():
+    async def handler(everything: Annotated[dict, Variables()]):
+        return {"seen": everything}
+
+    assert run(handler, {"a_b": 1, "traceparent": "x"}).variables == {"seen": {"a_b": 1}}
+
+
+def test_preserve_turns_respelling_off():
+    async def handler(the_line: Line) -> Line:
+        return the_line
+
+    line = {"unit_price": 2, "line_note": "n"}
+    assert run(handler, {"the_line": line}, settings={"variable_case": "preserve"}).variables == line
+
+
+@pytest.mark.parametrize(
+    ("variables", "python", "engine"),
+    [
+        ({"order_id": "A"}, "order_id", "orderId"),
+        ({"order_id": "A", "orderId": "A"}, "order_id", "orderId"),
+        ({"lines": [{"unitPrice": 1, "line_note": "x"}]}, "line_note", "lineNote"),
+        ({"post_code": "X"}, "post_code", "postCode"),
+    ],
+)
+def test_pythons_spelling_in_the_data_is_an_incident_even_with_a_default(variables, python, engine):
+    class Flat(BaseModel):
+        post_code: str = ""
+
+    async def handler(flat: Annotated[Flat, Variables()], order_id: str = "", lines: list[Line] = ()): ...
+
+    outcome = run(handler, variables)
+    assert outcome.retries == 0
+    assert all(word in outcome.message for word in (repr(python), repr(engine), "variable_case"))
+
+
+@pytest.mark.parametrize(
+    ("variables", "message"),
+    [
+        ({}, "variable 'theOrder' is missing; task header 'n' is missing"),
+        ({"theOrder": WIRE_ORDER | {"orderLines": [{}]}}, "variable 'theOrder.orderLines[].unitPrice' is missing"),
+        ({"theOrder": WIRE_ORDER | {"bySku": {"k": 1}}}, "variable 'theOrder.bySku.*' is not valid (model_type)"),
+    ],
+)
+def test_invalid_variables_are_an_incident_that_names_them_as_the_engine_does(variables, message):
+    async def handler(the_order: Order, number: Annotated[int, TaskHeader("n")]): ...
+
+    outcome = run(handler, variables)
+    assert (outcome.retries, message in outcome.message) == (0, True)
+
+
+@pytest.mark.parametrize(("fetch", "found"), [((), None), (["extra"], 1), ("all", 1)])
+def test_only_what_was_fetched_can_be_looked_up(fetch, found):
+    async def handler(job: Job):
+        return {"found": job.variables.get("extra"), "hidden": "traceparent" in job.variables}
+
+    outcome = run(handler, {"extra": 1}, fetch_variables=fetch)
+    if found:
+        assert outcome.variables == {"found": 1, "hidden": False}
+    else:
+        assert "fetch_variables" in outcome.message
+
+
+class Custom(BaseModel):
+    as_text: Decimal
+    as_seconds: datetime
+    as_number: Decimal
+    blob: Base64Bytes
+    left_out: int = Field(0, exclude=True)
+    anything: Any = None
+
+    @field_serializer("as_text")
+    def _text(self, value):
+        return str(value)
+
+    @field_serializer("as_seconds", when_used="json")
+    def _seconds(self, value):
+        return value.timestamp()
+
+    @computed_field
+    def worked_out(self) -> Line:
+        return LINE
+
+
+def test_a_models_own_serialisers_are_kept():
+    async def handler():
+        moment, third = datetime.fromtimestamp(5, UTC), Decimal(1) / 3
+        return Custom(as_text=third, as_seconds=moment, as_number=Decimal("2.5"), blob=b"/w==", anything=[Address("X")])
+
+    assert run(handler).variables == {
+        "asText": "0.3333333333333333333333333333",
+        "asSeconds": 5,
+        "asNumber": 2.5,
+        "blob": "/w==",
+        "anything": [{"postCode": "X"}],
+        "workedOut": WIRE_LINE,
+    }
+
+
+class Login(BaseModel):
+    pass_word: SecretStr
+
+
+class Reading(BaseModel):
+    the_level: float
+
+
+def cycle():
+    loop = []
+    loop.append(loop)
+    return {"loop": loop}
+
+
+@pytest.mark.parametrize(
+    ("result", "message"),
+    [
+        ({"level": math.nan}, "'level' cannot be sent: JSON has no NaN"),
+        (Reading(the_level=math.inf), "'theLevel' cannot be sent: JSON has no NaN"),
+        ({"count": [2**63]}, "'count[]' cannot be sent: it is an integer beyond 64 bits"),
+        (Line(unit_price=Decimal(1) / 3), "'unitPrice' cannot be sent: it is a Decimal that a double cannot hold"),
+        ({"big": Decimal("1e999999")}, "'big' cannot be sent: it is a Decimal"),
+        (Login(pass_word="x"), "'passWord' cannot be sent: it is a secret"),
+        ({"blob": b"\xff"}, "'blob' cannot be sent: the engine has no type for bytes"),
+        ({"thing": object()}, "'thing' cannot be sent: object has no JSON form"),
+        ({"keys": {1: "a", "1": "b"}}, "two keys or fields have this name"),
+        (cycle(), "nested more than 100 levels"),
+        ([1], "result='name'"),
+    ],
+)
+def test_what_would_not_arrive_intact_is_refused_by_name(result, message):
+    outcome = run(lambda: result)
+    assert outcome.retries == 0
+    assert message in outcome.message
+
+
+def test_the_return_annotation_validates_and_filters_as_a_response_model_does():
+    class Private(Line):
+        our_cost: int = 1
+
+    async def subclass() -> Line:
+        return Private(unit_price=2)
+
+    async def mapping() -> Line | None:
+        return {"unit_price": "2"}
+
+    async def wrong() -> Line:
+        return {}
+
+    assert run(subclass).variables == run(mapping).variables == {"unitPrice": 2, "lineNote": None}
+    assert run(wrong).message == "the result is not valid: variable 'unitPrice' is missing"

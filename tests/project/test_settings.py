@@ -1,0 +1,174 @@
+from datetime import timedelta
+
+import pytest
+from fastapi.testclient import TestClient
+
+from fastapi_zeebe import Backoff, ConfigurationError, JobRouter, RateLimit, Zeebe, ZeebeSettings
+from tests.support.running import app_with
+
+CONSOLE_FILE = """\
+# Downloaded from the console
+export ZEEBE_ADDRESS='abc.bru-2.zeebe.camunda.io:443'
+export ZEEBE_REST_ADDRESS='https://bru-2.zeebe.camunda.example/abc'
+export ZEEBE_CLIENT_ID='me'
+export ZEEBE_CLIENT_SECRET='s3cr${HOME}et~#'
+export ZEEBE_AUTHORIZATION_SERVER_URL='https://login.example/oauth/token'
+export ZEEBE_TOKEN_AUDIENCE='zeebe.example'
+export CAMUNDA_CLUSTER_ID='abc'
+"""
+
+
+def start(zeebe, *others):
+    app = app_with(zeebe)
+    for other in others:
+        app.include_router(other.router)
+    with TestClient(app):
+        return zeebe.job_types()
+
+
+def options_of(zeebe):
+    return {plan.declaration.type: plan.options for plan in zeebe._plans(app_with(zeebe))}
+
+
+def test_defaults():
+    settings = ZeebeSettings()
+    assert (settings.rest_address, settings.concurrency, settings.lease) == ("http://localhost:8080", 32, 60)
+    assert (settings.max_runtime, settings.drain_timeout, settings.shutdown_delay) == (300, 20, 0)
+    assert settings.backoff == Backoff(initial=5, factor=3, max=600)
+
+
+def test_kubernetes_gets_a_shutdown_delay_and_its_service_links_do_no_harm(monkeypatch):
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "kubernetes")
+    monkeypatch.setenv("ZEEBE_PORT", "tcp://zeebe:26500")
+    monkeypatch.setenv("ZEEBE_API_SERVICE_HOST", "zeebe-api")
+    assert ZeebeSettings().shutdown_delay == 5
+
+
+def test_the_environment_is_read_at_start_up_and_not_before(monkeypatch):
+    monkeypatch.setenv("ZEEBE_CONCURRENCY", "many")
+    zeebe = Zeebe(rest_address="embedded")
+    zeebe.job("a")(lambda: None)
+    monkeypatch.setenv("ZEEBE_CONCURRENCY", "7")
+    assert start(zeebe)[0].concurrency == 7
+
+
+def test_each_source_beats_the_next(monkeypatch):
+    monkeypatch.setenv("ZEEBE_JOBS__IO_ACME__PAY_1__CONCURRENCY", "1")
+    monkeypatch.setenv("CAMUNDA_WORKER_MAX_CONCURRENT_JOBS", "5")
+    monkeypatch.setenv("CAMUNDA_WORKER_TIMEOUT", "90000")
+    zeebe, router = Zeebe(concurrency=4), JobRouter(concurrency=3)
+    router.job("io.acme::pay-1", concurrency=2)(lambda: None)
+    router.job("decorator", concurrency=2)(lambda: None)
+    router.job("router")(lambda: None)
+    zeebe.job("keyword")(lambda: None)
+    zeebe.include_jobs(router)
+    options = options_of(zeebe)
+    assert {type: each.concurrency for type, each in options.items()} == {
+        "io.acme::pay-1": 1,
+        "decorator": 2,
+        "router": 3,
+        "keyword": 4,
+    }
+    assert options["keyword"].lease == 90
+    assert ZeebeSettings().concurrency == 5
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "option", "value"),
+    [
+        ("LEASE", "PT2M", "lease", 120),
+        ("MAX_RUNTIME", "1.5", "max_runtime", 1.5),
+        ("ENABLED", "False", "enabled", False),
+        ("RATE_LIMIT", "100/Minute", "rate_limit", RateLimit("100/Minute")),
+        ("RATE_LIMIT", '{"rate": "1/day", "per_tenant": true}', "rate_limit", RateLimit("1/day", per_tenant=True)),
+        ("BACKOFF__INITIAL", "2", "backoff", Backoff(initial=2)),
+        ("TENANTS", "a, b", "tenants", ("a", "b")),
+        ("TENANTS", '["a"]', "tenants", ("a",)),
+        ("FETCH_VARIABLES", "all", "fetch_variables", "all"),
+    ],
+)
+def test_each_option_can_come_from_the_environment(monkeypatch, name, text, option, value):
+    monkeypatch.setenv(f"ZEEBE_JOBS__A__{name}", text)
+    zeebe = Zeebe(rest_address="embedded")
+    zeebe.job("a")(lambda: None)
+    assert getattr(options_of(zeebe)["a"], option) == value
+    start(zeebe)
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        str.encode,
+        lambda text: text.encode("utf-8-sig"),
+        lambda text: text.replace("\n", "\r\n").encode(),
+        lambda text: text.replace("export ", "").encode(),
+        lambda text: text.partition("\n")[2].replace("ZEEBE_", "zeebe_").encode("utf-8-sig"),
+    ],
+)
+def test_a_credentials_file_works_however_it_was_saved(tmp_path, save):
+    path = tmp_path / "credentials.txt"
+    path.write_bytes(save(CONSOLE_FILE))
+    settings = ZeebeSettings(env_file=path)
+    assert settings.rest_address == "https://bru-2.zeebe.camunda.example/abc"
+    assert (settings.client_id, settings.client_secret.get_secret_value()) == ("me", "s3cr${HOME}et~#")
+    assert (settings.oauth_url, settings.token_audience) == ("https://login.example/oauth/token", "zeebe.example")
+    assert "s3cr" not in repr(settings) + settings.model_dump_json()
+
+
+def test_a_sourced_crlf_file_and_empty_values_do_no_harm(monkeypatch):
+    monkeypatch.setenv("CAMUNDA_REST_ADDRESS", "http://gateway:8080/\r")
+    monkeypatch.setenv("ZEEBE_REST_ADDRESS", "")
+    assert ZeebeSettings().rest_address == "http://gateway:8080"
+
+
+@pytest.mark.parametrize(
+    ("settings", "environment", "message"),
+    [
+        ({"rest_address": "gateway:8080"}, {}, "setting rest_address: it must be an http"),
+        ({"rest_address": "http://me:hunter2@gateway"}, {}, "must not hold credentials"),
+        ({"rest_address": "http://gateway:26500"}, {}, "gRPC port"),
+        ({}, {"ZEEBE_ADDRESS": "gateway:26500"}, "set ZEEBE_REST_ADDRESS"),
+        ({"concurency": 3}, {}, "did you mean 'concurrency'"),
+        ({"timeout": 3}, {}, "max_runtime.*lease"),
+        ({"lease": timedelta(0)}, {}, "setting lease"),
+        ({"env_file": "no-such-file"}, {}, "env_file 'no-such-file' cannot be read"),
+        ({}, {"CAMUNDA_WORKER_TIMEOUT": "5m"}, "CAMUNDA_WORKER_TIMEOUT is not a number of milliseconds"),
+        ({}, {"ZEEBE_DRAIN_TIMEOUT": "-1"}, "ZEEBE_DRAIN_TIMEOUT"),
+        ({}, {"ZEEBE_JOBS__PAY__CONCURRENCY": "0"}, "ZEEBE_JOBS__PAY__CONCURRENCY"),
+        ({}, {"ZEEBE_JOBS__PAY__RATE_LIMIT": "lots"}, "ZEEBE_JOBS__PAY__RATE_LIMIT.*not a rate"),
+        ({}, {"ZEEBE_JOBS__PAI__CONCURRENCY": "1"}, "PAI__CONCURRENCY matches no handler.*PAY__CONCURRENCY"),
+        ({}, {"ZEEBE_JOBS__PAY__TIMEOUT": "1"}, "MAX_RUNTIME or LEASE"),
+    ],
+)
+def test_a_bad_setting_stops_start_up_by_name(monkeypatch, settings, environment, message):
+    if "ZEEBE_ADDRESS" not in environment:
+        monkeypatch.setenv("ZEEBE_REST_ADDRESS", "embedded")
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+    zeebe = Zeebe(**settings)
+    zeebe.job("pay")(lambda: None)
+    with pytest.raises(ConfigurationError, match=message) as raised:
+        start(zeebe)
+    assert "hunter2" not in str(raised.value)
+
+
+def test_a_per_type_variable_may_be_for_the_other_zeebe_of_the_app(monkeypatch):
+    monkeypatch.setenv("ZEEBE_JOBS__B__CONCURRENCY", "1")
+    one, two = Zeebe(rest_address="embedded"), Zeebe(rest_address="embedded")
+    one.job("a")(lambda: None)
+    two.job("b")(lambda: None)
+    assert start(one, two)[0].concurrency == 32
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"timeout": 5}, "max_runtime.*lease"),
+        ({"concurrency": 0}, "job 'a': concurrency"),
+        ({"rate_limit": "0/second"}, "not a rate"),
+        ({"max_run_time": 1}, "did you mean 'max_runtime'"),
+    ],
+)
+def test_a_bad_option_is_refused_where_it_is_written(options, message):
+    with pytest.raises(ConfigurationError, match=message):
+        Zeebe().job("a", **options)
