@@ -20,14 +20,18 @@ class Lane(IntEnum):
 
     REPORT = 0
     CALL = 1
-    WAIT = 2  # A poll, or a wait for a result. It takes its turn, but no place: it may be open for long.
+    WAIT = 2  # A poll, or a wait for a result. It goes after reports, but takes no place: it may be open for long.
+
+
+# Looking up a member of an enum is slow enough to show in the cost of a job.
+_LANES = _REPORT, _CALL, _WAIT = tuple(Lane)
 
 
 class Admission:
-    """Unlimited until the engine pushes back. The limit then shrinks by a share, and grows by one call a round."""
+    """Wide open until the engine pushes back. The limit then shrinks by a share, and grows by one call a round."""
 
     def __init__(self) -> None:
-        self.limit = math.inf
+        self._limit = math.inf
         self._open = [0, 0, 0]
         self._waiting: tuple[deque[asyncio.Future[None]], ...] = (deque(), deque(), deque())
         self._shrunk_at = 0.0
@@ -39,18 +43,19 @@ class Admission:
         return True
 
     async def enter(self, lane: Lane, timeout: float) -> None:
-        turn: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        loop = asyncio.get_running_loop()
+        turn: asyncio.Future[None] = loop.create_future()
         self._waiting[lane].append(turn)
         self._admit()
+        timer = loop.call_later(timeout, _give_up, turn)
         try:
-            async with asyncio.timeout(timeout):
-                await turn
-        except BaseException as error:
-            if not turn.cancelled() and turn.done():
-                self.leave(lane)
-            if isinstance(error, TimeoutError):
-                raise Backpressure("the engine is overloaded, and the call's turn did not come") from None
+            await turn
+        except BaseException:
+            if turn.done() and not turn.cancelled() and turn.exception() is None:
+                self.leave(lane)  # The turn came in the same instant as the cancellation.
             raise
+        finally:
+            timer.cancel()
 
     def leave(self, lane: Lane) -> None:
         self._open[lane] -= 1
@@ -61,26 +66,34 @@ class Admission:
         # Calls that were sent together are refused together, and count as one refusal.
         if (now := time.monotonic()) - self._shrunk_at > _SHRINK_EVERY:
             self._shrunk_at = now
-            self.limit = max(1, min(self.limit, self._taken()) * _SHRINK)
+            self._limit = max(1, min(self._limit, self._open[_REPORT] + self._open[_CALL]) * _SHRINK)
 
     def accepted(self) -> None:
-        if self.limit < math.inf:
-            calm = time.monotonic() - self._shrunk_at > _CALM_AFTER
-            self.limit = math.inf if calm else self.limit + 1 / self.limit
-
-    def _taken(self) -> int:
-        return self._open[Lane.REPORT] + self._open[Lane.CALL]
+        if self._limit < math.inf:
+            self._limit += 1 / self._limit
 
     def _has_room(self, lane: Lane) -> bool:
-        if lane is Lane.REPORT and self._open[lane] >= _MOST_REPORTS:
-            return False
-        return self._taken() + 1 <= self.limit
+        if self._limit < math.inf and time.monotonic() - self._shrunk_at > _CALM_AFTER:
+            self._limit = math.inf
+        reports, calls, _ = self._open
+        if lane is _WAIT:
+            # Not after calls: one of them may be waiting for a listener's job, which only a poll can bring.
+            return self._limit == math.inf or not self._waiting[_REPORT]
+        if lane is _REPORT:
+            # Slow calls cannot take every place.
+            return reports < _MOST_REPORTS and (not reports or reports + calls + 1 <= self._limit)
+        return reports + calls + 1 <= self._limit
 
     def _admit(self) -> None:
-        for lane in Lane:
+        for lane in _LANES:
             waiting = self._waiting[lane]
             while waiting and (waiting[0].done() or self._has_room(lane)):
                 turn = waiting.popleft()
                 if not turn.done():
                     self._open[lane] += 1
                     turn.set_result(None)
+
+
+def _give_up(turn: asyncio.Future[None]) -> None:
+    if not turn.done():
+        turn.set_exception(Backpressure("the engine is overloaded, and the call's turn did not come"))

@@ -59,6 +59,11 @@ class BlockingClient:
     def __init__(self, client: ZeebeClient) -> None:
         self._client = client
 
+    @property
+    def tenant_id(self) -> str:
+        """The tenant that a call made here would go to."""
+        return self._client.tenant_id
+
     def for_tenant(self, tenant_id: str) -> "BlockingClient":
         """The same client for another tenant."""
         return BlockingClient(self._client.for_tenant(tenant_id))

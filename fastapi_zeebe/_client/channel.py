@@ -26,6 +26,7 @@ _HEADERS = {
     "accept": "application/json, application/problem+json",
     "user-agent": "fastapi-zeebe",
 }
+_SHORTEST_SECRET = 8
 
 
 class Channel:
@@ -115,9 +116,13 @@ class Channel:
     ) -> Response:
         credentials = await auth.headers()
         response = await self._transport.send(method, url, {**headers, **credentials}, content, timeout)
-        if response.status == 401 and (fresh := await auth.after_refusal(credentials)) != credentials:
-            response = await self._transport.send(method, url, {**headers, **fresh}, content, timeout)
-        return response
+        if response.status == 401:
+            refused, credentials = credentials, await auth.after_refusal(credentials)
+            if credentials != refused:
+                response = await self._transport.send(method, url, {**headers, **credentials}, content, timeout)
+            if response.status == 401:
+                auth.refused_again()
+        return response if response.status < 400 else _without(credentials, response)
 
     def _read(self, response: Response) -> Any:
         if not 200 <= response.status < 300:
@@ -126,6 +131,15 @@ class Channel:
             return json.loads(response.body) if response.body else None
         except (ValueError, RecursionError):
             raise OutcomeUnknown(f"the answer ({response.status}) is not JSON", response.status) from None
+
+
+def _without(credentials: Mapping[str, str], response: Response) -> Response:
+    """An error's text goes to logs and incidents, and a proxy may quote the header that it refused."""
+    body = response.body
+    for value in credentials.values():
+        if len(secret := value.rpartition(" ")[2]) >= _SHORTEST_SECRET:
+            body = body.replace(secret.encode(), b"***")
+    return response._replace(body=body)
 
 
 def _as_json(value: Any) -> Any:
@@ -138,6 +152,8 @@ def _as_json(value: Any) -> Any:
 
 
 to_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False, default=_as_json).encode
+# As the engine writes it.
+to_json_text = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, default=_as_json).encode
 
 
 def segment(key: str) -> str:

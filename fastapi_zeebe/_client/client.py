@@ -4,7 +4,8 @@ import copy
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import Enum
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Self, cast
 
@@ -57,8 +58,8 @@ class ZeebeClient:
 
     def __init__(self, **settings: Any) -> None:
         self._settings = settings
-        self._link = Link("use `async with ZeebeClient() as client`")
-        self._tenant: str | None = None
+        self._link = Link("use `async with ZeebeClient() as client`, or a plain `with` for `client.sync`")
+        self._tenant: str | None = settings.get("tenant_id")
         self._blocking_exit = ExitStack()
 
     @classmethod
@@ -98,7 +99,7 @@ class ZeebeClient:
 
     @property
     def tenant_id(self) -> str:
-        """The one given to `for_tenant`, else the running job's, else the setting."""
+        """The one given to `for_tenant` or to the constructor, else the running job's, else the setting."""
         job = running_job.get()
         return self._tenant or (job.tenant_id if job else self._link.get().settings.tenant_id)
 
@@ -180,7 +181,9 @@ class ZeebeClient:
             # The engine remembers an id only while the message lives, which must outlast our attempts.
             remembered = message.time_to_live >= 2 * connection.settings.request_timeout
             harmless = remembered and connection.backend.drops_repeated_messages
-            return await connection.repeat(lambda: connection.backend.publish_message(message), harmless=harmless)
+            sent = await connection.repeat(lambda: connection.backend.publish_message(message), harmless=harmless)
+            # Only an earlier attempt of this very call can have used an id that we made up.
+            return replace(sent, duplicate=False) if sent.duplicate and not message_id else sent
 
     async def correlate_message(
         self, name: str, correlation_key: str | int | uuid.UUID = "", variables: Any = None
@@ -274,7 +277,7 @@ class ZeebeClient:
         """Every search follows pages, within the client's tenant, and lags a little behind the engine.
 
         Filters are Camunda's, spelt as in Python: `process_id="order", state="ACTIVE"`, or
-        `state={"$in": [...]}`. `tenant_id=None` searches every tenant.
+        `state={"$in": [...]}`, or `variables={"orderId": "A1"}`. `tenant_id=None` searches every tenant.
         """
         return self._search("process-instances", filters)
 
@@ -341,7 +344,9 @@ class ZeebeClient:
             return instance
 
     def _message(self, name: str, correlation_key: object, variables: Any) -> Publish:
-        if not isinstance(correlation_key, str | int | uuid.UUID):
+        if isinstance(correlation_key, Enum):
+            correlation_key = correlation_key.value
+        if isinstance(correlation_key, bool) or not isinstance(correlation_key, str | int | uuid.UUID):
             raise TypeError(
                 f"a correlation key is a string, an integer or a UUID, not {type(correlation_key).__name__}"
             )

@@ -36,6 +36,10 @@ class Connection:
 
     async def repeat(self, attempt: Callable[[], Awaitable[_T]], *, harmless: bool) -> _T:
         """Repeat a call that was surely not applied, and a `harmless` one whose fate is unknown."""
+        if asyncio.get_running_loop() is not self.loop:  # As with `asyncio.run` in a `def` handler.
+            return await asyncio.wrap_future(
+                asyncio.run_coroutine_threadsafe(self.repeat(attempt, harmless=harmless), self.loop)
+            )
         give_up_at = time.monotonic() + self.settings.request_timeout
         unknown: OutcomeUnknown | None = None
         failures = 0
@@ -52,7 +56,9 @@ class Connection:
                 pause = max(_PAUSE.delay(failures), getattr(error, "retry_after", 0))
                 failures += 1
                 if failures == _ATTEMPTS or (unknown and not harmless) or time.monotonic() + pause > give_up_at:
-                    raise unknown or error from None
+                    if unknown is not None:
+                        raise unknown from None
+                    raise
             await asyncio.sleep(pause)
 
 

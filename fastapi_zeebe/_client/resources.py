@@ -21,7 +21,7 @@ def read_resources(resources: Iterable[Resource]) -> dict[str, bytes]:
         else:
             paths |= dict.fromkeys(_matching(os.fspath(resource)))
     for path in paths:
-        name = path.name
+        name = path.stem + path.suffix.lower()  # The engine knows a model by its suffix, in lower case only.
         while name in contents:
             name = f"{path.parent.name}-{name}"
         try:

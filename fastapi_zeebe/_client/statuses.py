@@ -24,8 +24,8 @@ _LONGEST_WAIT = 300
 def problem_of(response: Response) -> dict[str, Any] | None:
     """The engine's account of an error. `None` where someone else answered, such as a proxy in HTML."""
     try:
-        problem = json.loads(response.body or b"{}")
-    except ValueError:
+        problem = json.loads(response.body)
+    except (ValueError, RecursionError):
         return None
     return problem if isinstance(problem, dict) else None
 
@@ -37,7 +37,7 @@ def error_for(response: Response, title: str, detail: str, *, from_engine: bool)
     if status == 429:
         return Backpressure(f"the engine is overloaded ({summary})", retry_after(response))
     # An ingress with no backend answers 404 too, and that must not pass for "the job is gone".
-    if status < 400 or status == 408 or (status == 404 and not from_engine):
+    if status < 400 or status in (407, 408) or (status == 404 and not from_engine):
         return EngineUnavailable(f"something other than the engine answered ({summary}): check rest_address")
     if status < 500:
         return rejection(status, title, detail)

@@ -31,7 +31,7 @@ def interpret(response: Response) -> ZeebeError:
         return Backpressure(f"the engine is overloaded ({status} RESOURCE_EXHAUSTED)", retry_after(response))
     if status == 503 and title == "UNAVAILABLE":
         return EngineUnavailable("the gateway cannot reach its broker (503 UNAVAILABLE)")
-    return error_for(response, title, detail, from_engine=problem is not None)
+    return error_for(response, title, detail, from_engine=bool(title or detail))
 
 
 @contextmanager

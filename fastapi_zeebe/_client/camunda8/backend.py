@@ -7,15 +7,13 @@ from typing import Any
 
 from fastapi_zeebe._client.admission import Lane
 from fastapi_zeebe._client.camunda8.answers import ROW_READERS, expected, read_definition, read_instance
+from fastapi_zeebe._client.camunda8.filters import with_business_id_as_variable, write_filter
 from fastapi_zeebe._client.camunda8.jobs import Camunda8Jobs, given
-from fastapi_zeebe._client.channel import milliseconds, segment, to_json
+from fastapi_zeebe._client.channel import milliseconds, segment
 from fastapi_zeebe._core.backend import Page, Publish, SearchKind, Start
 from fastapi_zeebe._core.errors import Conflict, EngineRejected, EngineUnavailable, OutcomeUnknown
 from fastapi_zeebe._core.job import BUSINESS_ID, START_ID
-from fastapi_zeebe._core.names import to_camel
 from fastapi_zeebe._core.results import Decision, Deployment, Message, ProcessInstance
-
-_FILTER_NAMES = {"process_id": "processDefinitionId"}
 
 
 class Camunda8(Camunda8Jobs):
@@ -119,22 +117,24 @@ class Camunda8(Camunda8Jobs):
             await self._channel.send("POST", path, {})
 
     async def search(self, kind: SearchKind, filters: Mapping[str, Any], tenant: str, size: int, cursor: Any) -> Page:
-        wanted = {"tenantId": tenant} | {_FILTER_NAMES.get(name) or to_camel(name): v for name, v in filters.items()}
-        path = f"/{kind}/search"
-        if kind == "variables":
-            path += "?truncateValues=false"
-            if "value" in wanted and not isinstance(wanted["value"], dict):
-                wanted["value"] = to_json(wanted["value"])
-        answer = await self._channel.send(
-            "POST", path, {"filter": given(**wanted), "page": given(limit=size, after=cursor)}
-        )
+        wanted = write_filter(kind, {"tenant_id": tenant, **filters})
+        if kind == "process-instances" and "businessId" in wanted and await self._known_version() < (8, 9):
+            wanted = with_business_id_as_variable(wanted)
+        path = "/variables/search?truncateValues=false" if kind == "variables" else f"/{kind}/search"
+        answer = await self._channel.send("POST", path, {"filter": wanted, "page": given(limit=size, after=cursor)})
         with expected():
-            items = [ROW_READERS[kind](item) for item in answer["items"]]
+            items = [ROW_READERS[kind](await self._whole(item)) for item in answer["items"]]
             # A full page may be the last, and then still has a cursor; an empty one follows it.
             return Page(items, answer["page"].get("endCursor") if len(items) >= size else None)
 
     async def aclose(self) -> None:
         await self._channel.aclose()
+
+    async def _whole(self, row: dict[str, Any]) -> Any:
+        """A gateway that does not know `truncateValues` shortens a long variable, which is then no longer JSON."""
+        if not row.get("isTruncated"):
+            return row
+        return await self._channel.send("GET", f"/variables/{segment(row['variableKey'])}")
 
     async def _known_version(self) -> tuple[int, int]:
         while self._version is None:
