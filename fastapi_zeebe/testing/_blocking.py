@@ -7,10 +7,9 @@ from contextlib import ExitStack
 from datetime import datetime
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast
 
-import httpx
 from anyio.from_thread import BlockingPortal, start_blocking_portal
+from starlette.types import ASGIApp
 
-from fastapi_zeebe._client.blocking import BlockingClient
 from fastapi_zeebe.testing._coverage import Coverage
 from fastapi_zeebe.testing._errors import HarnessError
 from fastapi_zeebe.testing._harness import AsyncHarness
@@ -42,26 +41,14 @@ def _reading(method: Callable[Concatenate[AsyncHarness, _P], _T]) -> Callable[Co
     return call
 
 
-def _constructor(make: Callable[_P, AsyncHarness]) -> Callable[Concatenate["Harness", _P], None]:
-    @functools.wraps(AsyncHarness.__init__)
-    def construct(self: "Harness", /, *args: _P.args, **kwargs: _P.kwargs) -> None:
-        self._harness = make(*args, **kwargs)
-        self._portal = None
-        self.client = self._harness.client.sync
-        self.http = blocking_client(lambda request: self._wait(lambda: self._harness._send(request)))
-
-    return construct
-
-
 class Harness:
     """`AsyncHarness` for `def` tests: the same arguments and calls, blocking. `with Harness(app) as h: ...`"""
 
-    http: httpx.Client
-    client: BlockingClient
-    _harness: AsyncHarness
-    _portal: BlockingPortal | None
-
-    __init__ = _constructor(AsyncHarness)
+    def __init__(self, app: ASGIApp, **options: Any) -> None:
+        self._harness = AsyncHarness(app, **options)
+        self._portal: BlockingPortal | None = None
+        self.client = self._harness.client.sync
+        self.http = blocking_client(lambda request: self._wait(lambda: self._harness._send(request)))
 
     def __enter__(self) -> Self:
         if self._portal is not None:

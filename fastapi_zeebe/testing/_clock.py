@@ -47,7 +47,7 @@ class MovableClock(Clock):
         self._order = itertools.count()
         self._in_vain: dict[Callback, tuple[int, int, int]] = {}  # The delay, how often in a row, and since when.
 
-    def now(self) -> float:  # type: ignore[override]
+    def now(self) -> float:
         return round((self._engine.now() - self._origin) * _RESOLUTION / 1000) / _RESOLUTION
 
     def utcnow(self) -> datetime:
@@ -89,14 +89,15 @@ class MovableClock(Clock):
                 rung.append(timer)
         return rung
 
-    def judge(self, rung: list[_Timer], *, in_vain: bool) -> None:
+    def judge(self, rung: list[_Timer], *, in_vain: bool, engine_was_due: bool) -> None:
         for timer in rung:
             delay, times, since = self._in_vain.pop(timer.callback, (None, 0, 0))
-            if in_vain:
+            if in_vain or (engine_was_due and times >= _PATIENCE):
                 streak = (times + 1, since) if delay == timer.delay else (1, self._engine.now())
                 self._in_vain[timer.callback] = (timer.delay, *streak)
 
     def end_journey(self) -> None:
         self._in_vain.clear()
         while self._put_off:
-            heapq.heappush(self._timers, (*(entry := self._put_off.pop())[:1], next(self._order), entry[2]))
+            due, _, timer = self._put_off.pop()
+            heapq.heappush(self._timers, (due, next(self._order), timer))

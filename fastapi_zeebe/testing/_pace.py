@@ -106,10 +106,10 @@ class Pace:
         try:
             while while_() and (due := clock.next_due()) is not None and due <= target:
                 self._check(deadline, f"the clock has only got to {clock.utcnow():%Y-%m-%d %H:%M:%S}")
-                requests = self._gateway.requests
+                requests, engine_was_due = self._gateway.requests, due == self._engine.next_due()
                 rung = clock.move_to(due)
                 await self.settle(deadline)
-                clock.judge(rung, in_vain=requests == self._gateway.requests)
+                clock.judge(rung, in_vain=requests == self._gateway.requests, engine_was_due=engine_was_due)
         finally:
             clock.end_journey()
 
