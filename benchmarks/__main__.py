@@ -1,0 +1,97 @@
+"""Measures the worker and the client against stand-in gateways, beside the other Python clients.
+
+A figure is the median of several rounds, with their range. The exit status is 1 if a measurement went wrong; a missed
+target is only reported, as a busy machine can cause one.
+"""
+
+import argparse
+import os
+import platform
+import subprocess
+import sys
+import time
+from importlib.metadata import version
+
+from benchmarks.processes import ROOT, Failed, Unavailable
+from benchmarks.report import say, verdicts
+from benchmarks.rounds import FULL, QUICK
+from benchmarks.sections import features, peers, service
+
+_PACKAGES = ("fastapi", "uvicorn", "httpx", "pyreqwest", "camunda-orchestration-sdk")
+
+
+def script(name, title):
+    """A section for a benchmark that is a program of its own."""
+
+    def run(effort):
+        if subprocess.call([sys.executable, "-m", f"benchmarks.{name}"], cwd=ROOT):
+            raise Failed(f"benchmarks/{name}.py ended with an error")
+
+    run.__name__, run.__doc__ = name, title
+    return run
+
+
+MEASUREMENTS = [
+    peers.cpu,
+    peers.concurrency,
+    peers.throughput,
+    peers.defaults,
+    peers.start_process,
+    service.pickup,
+    service.latency,
+    service.idle,
+    service.startup,
+    service.memory,
+    features.tracing,
+    features.handlers,
+    features.payloads,
+    features.limits,
+    features.redis,
+]
+SCRIPTS = [
+    script("engine", "The embedded engine"),
+]
+SECTIONS = {each.__name__: each for each in (*MEASUREMENTS, *SCRIPTS)}
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks",
+        description=__doc__,
+        epilog="sections:\n" + "\n".join(f"  {name:<15}{each.__doc__}" for name, each in SECTIONS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help="all of them by default")
+    parser.add_argument("--quick", action="store_true", help="fewer and shorter rounds, for a rough figure")
+    arguments = parser.parse_args()
+    if unknown := [name for name in arguments.sections if name not in SECTIONS]:
+        parser.error(f"no section is named {unknown[0]!r}: choose from {', '.join(SECTIONS)}")
+    return arguments
+
+
+def main():
+    arguments = parse_arguments()
+    by_default = MEASUREMENTS if arguments.quick else SECTIONS.values()
+    say(f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}")
+    say(", ".join([f"Python {platform.python_version()}", *(f"{name} {version(name)}" for name in _PACKAGES)]))
+    say("httpx and fast are our two transports. SDK is camunda-orchestration-sdk. The gateways are stand-ins.")
+    started, failed = time.monotonic(), []
+    for section in [SECTIONS[name] for name in arguments.sections] or by_default:
+        say(f"\n{section.__name__}: {section.__doc__}")
+        try:
+            section(QUICK if arguments.quick else FULL)
+        except Unavailable as reason:
+            say(f"  skipped, as {reason}")
+        except Failed as reason:
+            say(f"  FAILED: {reason}")
+            failed.append(section.__name__)
+    missed = [line for line, holds in verdicts if not holds]
+    say(f"\n{len(verdicts) - len(missed)} of {len(verdicts)} targets hold, after {time.monotonic() - started:.0f} s")
+    for line in missed:
+        say(f"  MISSED  {line}")
+    if failed:
+        sys.exit(f"no figures from: {', '.join(failed)}")
+
+
+if __name__ == "__main__":
+    main()
