@@ -2,9 +2,18 @@ import os
 
 import pytest
 from hypothesis import settings
+from sybil import Sybil
+from sybil.parsers.markdown import PythonCodeBlockParser, SkipParser
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# Every Python block of the manual is a test. The blocks of one page share a namespace.
+pytest_collect_file = Sybil(
+    parsers=[PythonCodeBlockParser(), SkipParser()],
+    patterns=["README.md", "docs/*.md"],
+    fixtures=["_plain_environment", "tmp_path", "monkeypatch"],
+).pytest()
 
 
 @pytest.fixture(scope="session")
