@@ -62,8 +62,12 @@ class Channel:
         lane: Lane = Lane.CALL,
         timeout: float | None = None,
         content_type: str | None = None,
+        binary: bool = False,
     ) -> Any:
-        """`body` is encoded values, or bytes of `content_type`. Gives the parsed answer, or `None` for an empty one."""
+        """`body` is encoded values, or bytes of `content_type`.
+
+        Gives the parsed answer, or `None` for an empty one. With `binary`, gives the answer's bytes.
+        """
         content = body if content_type else b"" if body is None else to_json(body).encode()
         headers = _HEADERS | {"content-type": content_type} if content_type else _HEADERS
         timeout = timeout or self.timeout
@@ -75,7 +79,7 @@ class Channel:
                 response = await self._transport.send(method, self._base_url + path, headers, content, timeout)
             else:
                 response = await self._send_as(self._auth, method, self._base_url + path, headers, content, timeout)
-            answer = self._read(response)
+            answer = response.body if binary and response.status == 200 else self._read(response)
         except Backpressure:
             admission.pushed_back()
             raise
