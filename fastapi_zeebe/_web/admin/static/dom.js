@@ -1,0 +1,67 @@
+// Building the page. Strings only ever become text nodes, so nothing from a model or a handler is read as HTML.
+
+export const byId = (id) => document.getElementById(id);
+
+export function element(tag, attributes = {}, ...children) {
+  const made = document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+  made.append(...children.flat().filter(Boolean));
+  return made;
+}
+
+/** Leaves equal text alone, so that a refresh does not undo what the reader has selected. */
+export function setText(node, text) {
+  if (node.textContent !== String(text)) node.textContent = text;
+}
+
+export function setNote(node, text) {
+  setText(node, text);
+  node.hidden = !text;
+}
+
+export function setPill(node, text, tone) {
+  setText(node, text);
+  node.className = `pill ${tone}`;
+}
+
+/** Keeps one node for each item across refreshes, and with it the focus. `make` returns `{ node, update }`. */
+export function keyedList(parent, keyOf, make) {
+  let rows = new Map();
+  return (items) => {
+    const kept = new Map(items.map((item) => [keyOf(item), rows.get(keyOf(item)) ?? make(item)]));
+    for (const [key, row] of rows) if (!kept.has(key)) row.node.remove();
+    rows = kept;
+    let following = null;
+    for (const item of [...items].reverse()) {
+      const { node, update } = rows.get(keyOf(item));
+      if (!node.parentNode || node.nextSibling !== following) parent.insertBefore(node, following);
+      update(item);
+      following = node;
+    }
+  };
+}
+
+/** For a `<select>`. Takes pairs of value and label. */
+export function optionList(select) {
+  return keyedList(select, ([value]) => value, ([value]) => {
+    const node = element("option", { value });
+    return { node, update: ([, label]) => setText(node, label) };
+  });
+}
+
+/** Gives a function that says whether its argument differs from the one before. */
+export function changeDetector() {
+  let last;
+  return (value) => last !== (last = JSON.stringify(value));
+}
+
+let toastTimer;
+
+/** A failure stays until the next message. */
+export function toast(text, tone) {
+  const node = byId("toast");
+  node.textContent = text;
+  node.className = tone;
+  clearTimeout(toastTimer);
+  if (tone === "good") toastTimer = setTimeout(() => (node.textContent = ""), 6000);
+}
