@@ -28,7 +28,7 @@ _LANES = _REPORT, _CALL, _WAIT = tuple(Lane)
 
 
 class Admission:
-    """Wide open until the engine pushes back. The limit then shrinks by a share, and grows by one call a round."""
+    """Wide open until the engine pushes back. The limit then drops to what it took, and grows by one call a round."""
 
     def __init__(self) -> None:
         self._limit = math.inf
@@ -63,10 +63,13 @@ class Admission:
             self._admit()
 
     def pushed_back(self) -> None:
-        # Calls that were sent together are refused together, and count as one refusal.
+        # Refusals come sooner than answers, so the calls that are left after them show what the engine takes.
+        limit = min(self._limit, self._open[_REPORT] + self._open[_CALL] - 1)
+        # A share more makes room for other replicas. Calls that are refused together give up one share.
         if (now := time.monotonic()) - self._shrunk_at > _SHRINK_EVERY:
             self._shrunk_at = now
-            self._limit = max(1, min(self._limit, self._open[_REPORT] + self._open[_CALL]) * _SHRINK)
+            limit *= _SHRINK
+        self._limit = max(1, limit)
 
     def accepted(self) -> None:
         if self._limit < math.inf:

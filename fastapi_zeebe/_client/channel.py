@@ -11,6 +11,7 @@ from urllib.parse import quote
 
 from fastapi_zeebe._client.admission import Admission, Lane
 from fastapi_zeebe._client.auth import Auth
+from fastapi_zeebe._client.deadline import time_left
 from fastapi_zeebe._core.errors import (
     Backpressure,
     EngineRejected,
@@ -70,15 +71,15 @@ class Channel:
         """
         content = body if content_type else b"" if body is None else to_json(body).encode()
         headers = _HEADERS | {"content-type": content_type} if content_type else _HEADERS
-        timeout = timeout or self.timeout
+        url, timeout = self._base_url + path, timeout or self.timeout
         admission = self._admission
         if not admission.try_enter(lane):
             await admission.enter(lane, timeout)
         try:
             if self._auth is None:
-                response = await self._transport.send(method, self._base_url + path, headers, content, timeout)
+                response = await self._transport.send(method, url, headers, content, time_left(timeout))
             else:
-                response = await self._send_as(self._auth, method, self._base_url + path, headers, content, timeout)
+                response = await self._send_as(self._auth, method, url, headers, content, timeout)
             answer = response.body if binary and response.status == 200 else self._read(response)
         except Backpressure:
             admission.pushed_back()
@@ -118,12 +119,13 @@ class Channel:
     async def _send_as(
         self, auth: Auth, method: str, url: str, headers: dict[str, str], content: bytes, timeout: float
     ) -> Response:
+        send = self._transport.send
         credentials = await auth.headers()
-        response = await self._transport.send(method, url, {**headers, **credentials}, content, timeout)
+        response = await send(method, url, {**headers, **credentials}, content, time_left(timeout))
         if response.status == 401:
             refused, credentials = credentials, await auth.after_refusal(credentials)
             if credentials != refused:
-                response = await self._transport.send(method, url, {**headers, **credentials}, content, timeout)
+                response = await send(method, url, {**headers, **credentials}, content, time_left(timeout))
             if response.status == 401:
                 auth.refused_again()
         return response if response.status < 400 else _without(credentials, response)

@@ -61,18 +61,19 @@ class FastTransport:
         return self._clients[origin]
 
     def _open(self, origin: str) -> Client:
+        proxy = proxy_for(origin)
         # A forked child cannot use a runtime that its parent started, as by a deployment at import. There are two.
         for other_runtime in (False, True):
             try:
                 with suppress(RuntimeError):
-                    return self._builder(origin).runtime_multithreaded(other_runtime).build()
+                    return self._builder(proxy).runtime_multithreaded(other_runtime).build()
             except ValueError:
                 raise ConfigurationError(
                     "transport='fast' cannot use this ca_path, mtls_cert or mtls_key, or finds no trusted certificates"
                 ) from None
         raise ConfigurationError("pyreqwest was in use before this process was forked: use transport='httpx'")
 
-    def _builder(self, origin: str) -> ClientBuilder:
+    def _builder(self, proxy: str | None) -> ClientBuilder:
         builder = (
             ClientBuilder()
             .follow_redirects(False)
@@ -80,7 +81,7 @@ class FastTransport:
             .pool_idle_timeout(timedelta(seconds=KEEP_ALIVE))
             .no_proxy()
         )
-        if proxy := proxy_for(origin):
+        if proxy:
             builder = builder.proxy(ProxyBuilder.all(proxy))
         if authority := self._certificates.authority:
             builder = builder.add_root_certificate_pem(authority.encode())
