@@ -32,6 +32,11 @@ class _Generator(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> Literal[False]:
         return False
 
+    def field_is_required(self, field: Any, total: bool) -> bool:
+        # A field is sent even where it has its default.
+        is_sent = self.mode == "serialization" and field["type"] != "typed-dict-field"
+        return is_sent or super().field_is_required(field, total)
+
     def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> Schema:
         return {}
 
@@ -117,6 +122,12 @@ def members(schema: Schema, definitions: Schema, seen: frozenset[str] = frozense
         yield schema
 
 
+def properties_of(whole: Schema) -> dict[str, Schema]:
+    """Those of an input or output schema, or of each that it offers a choice of."""
+    records = members(whole, whole.get("$defs", {}))
+    return {name: schema for record in records for name, schema in record.get("properties", {}).items()}
+
+
 def paths_in(schema: Schema) -> list[tuple[str, ...]]:
     """Each property, and each below it, as FEEL would reach it: a list's items count as the list."""
     definitions = schema.get("$defs", {})
@@ -132,6 +143,21 @@ def paths_in(schema: Schema) -> list[tuple[str, ...]]:
 
     visit(schema, (), _DEEPEST_PATH)
     return list(paths)
+
+
+def type_label(schema: Schema, definitions: Schema, depth: int = _DEEPEST_PATH) -> str:
+    """A type in a few words, such as `list of Item or null`."""
+    labels: dict[str, None] = {}
+    for member in members(schema, definitions):
+        if choices := member.get("enum") or ([member["const"]] if "const" in member else None):
+            labels |= dict.fromkeys(json.dumps(choice, ensure_ascii=False) for choice in choices)
+        elif member.get("type") == "array":
+            item = type_label(member["items"], definitions, depth - 1) if member.get("items") and depth else ""
+            labels[f"list of ({item})" if " or " in item else f"list of {item}" if item else "list"] = None
+        else:
+            title = member.get("title") if member.get("type") == "object" else member.get("format")
+            labels[str(title or member.get("type", "any"))] = None
+    return " or ".join(labels)
 
 
 def _generate(adapters: Sequence[TypeAdapter[Any]], mode: JsonSchemaMode, camel: bool) -> tuple[list[Schema], Schema]:

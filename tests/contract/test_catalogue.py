@@ -116,7 +116,7 @@ def test_a_secret_default_is_left_out():
     class Login(BaseModel):
         password: SecretStr = SecretStr("hunter2")
 
-    def work(login: Login, token: SecretStr = SecretStr("hunter2")): ...  # noqa: B008
+    def work(login: Login, token: SecretStr = SecretStr("hunter2")): ...
 
     assert "default" not in json.dumps(entry_of(work)["input"])
 

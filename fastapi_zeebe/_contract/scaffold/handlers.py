@@ -1,0 +1,103 @@
+"""The source of the module of handlers."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from pydantic import BaseModel
+
+from fastapi_zeebe._contract.scaffold.outline import Handler, Outline, Value
+from fastapi_zeebe._contract.scaffold.python import Names, bracketed, docstring, literal, module_names, snake_case
+from fastapi_zeebe._core.names import to_camel
+
+_IMPORTS = (
+    {"pathlib": ["Path"], "typing": ["Annotated", "Any"]},
+    {
+        "fastapi": ["FastAPI"],
+        "fastapi_zeebe": ["Job", "JobRouter", "TaskHeader", "UserTask", "Variable", "Zeebe"],
+        "pydantic": ["BaseModel", "Field"],
+    },
+)
+_IMPORTED = [name for group in _IMPORTS for names in group.values() for name in names]
+_TYPES = ("bool", "dict", "float", "list", "str")
+_DOCSTRING_OR_TEXT = re.compile(r'"""(?:[^\\]|\\.)*?"""|"(?:[^"\\]|\\.)*"')
+_MOST_PLACES = 3
+
+
+def handlers_source(outline: Outline, paths: Sequence[str]) -> str:
+    names = module_names(*_IMPORTED, "app", "jobs", "zeebe")
+    blocks = [["HERE = Path(__file__).parent", "", "jobs = JobRouter()"]]
+    for handler in outline.handlers:
+        function = names.take(snake_case(handler.type, "job"))
+        result = names.take(f"{function.title().replace('_', '')}Result") if handler.outputs else "None"
+        fields = _fields(handler.outputs)
+        if fields:
+            blocks.append([f"class {result}(BaseModel):", *(_field(name, value) for name, value in fields.items())])
+        blocks.append([*_signature(handler, function, result, outline), *_body(handler, result, fields)])
+    deploy = bracketed("MODELS = [", [f"HERE / {literal(path)}" for path in paths], "]")
+    wiring = ["zeebe = Zeebe(deploy=MODELS)", "zeebe.include_jobs(jobs)", "app = FastAPI()"]
+    blocks.append([*deploy, "", *wiring, "app.include_router(zeebe.router)"])
+    body = "\n\n\n".join("\n".join(block) for block in blocks)
+    about = docstring(
+        ["Job handlers. Until its TODO is done, each completes its job and does nothing.", *outline.notes]
+    )
+    return "\n".join([*about, "", *_imports(body), body, ""])
+
+
+def _imports(body: str) -> Iterator[str]:
+    used = set(re.findall(r"\w+", _DOCSTRING_OR_TEXT.sub("", body)))
+    for group in _IMPORTS:
+        for module, names in group.items():
+            if needed := [name for name in names if name in used]:
+                yield f"from {module} import {', '.join(needed)}"
+        yield ""
+
+
+def _fields(outputs: Sequence[Value]) -> dict[str, Value]:
+    names = Names([*dir(BaseModel), *_TYPES, "self"])
+    wanted = {value.name: snake_case(value.name, "value") for value in outputs}
+    # Pydantic keeps names that begin with these for itself.
+    return {names.take(re.sub("^model_(?=dump|validate)", "the_model_", wanted[each.name])): each for each in outputs}
+
+
+def _field(name: str, value: Value) -> str:
+    alias = "" if to_camel(name) == value.name else f" = Field(serialization_alias={literal(value.name)})"
+    return f"    {name}: {value.annotation}{alias}"
+
+
+def _signature(handler: Handler, function: str, result: str, outline: Outline) -> Iterator[str]:
+    errors = [f"errors={literal(list(handler.errors))}"] if handler.errors else []
+    decorator = "task_listener" if handler.is_task_listener else "job"
+    yield from bracketed(f"@jobs.{decorator}(", [literal(handler.type), *errors], ")")
+    names = Names([*_TYPES, "job", "task"])
+    parameters: list[tuple[Value, str, str]] = []
+    for value in handler.inputs:
+        name = names.take(snake_case(value.name, "value"))
+        # A plain parameter would also refuse a job whose data has its Python spelling.
+        is_plain = to_camel(name) == value.name and (name == value.name or name not in outline.names)
+        parameters.append((value, name, "" if is_plain else "Variable"))
+    parameters += ((value, names.take(snake_case(value.name, "header")), "TaskHeader") for value in handler.headers)
+    written = [_parameter(*each) for each in sorted(parameters, key=lambda each: not each[0].required)]
+    first = "task: UserTask" if handler.is_task_listener else "job: Job"
+    yield from bracketed(f"async def {function}(", [first, *written], f") -> {result}:")
+
+
+def _parameter(value: Value, name: str, marker: str) -> str:
+    annotation = value.annotation if value.required or value.annotation == "Any" else f"{value.annotation} | None"
+    if marker:
+        annotation = f"Annotated[{annotation}, {marker}({literal(value.name)})]"
+    return f"{name}: {annotation}" + ("" if value.required else " = None")
+
+
+def _body(handler: Handler, result: str, fields: dict[str, Value]) -> Iterator[str]:
+    site = handler.sites[0]
+    titles = list({" ".join(each.element.name.split()) or each.element.id: None for each in handler.sites})
+    title = "; ".join(titles[:_MOST_PLACES]) or handler.type
+    if site.kind == "task":
+        yield from docstring([title, site.element.documentation], "    ")
+    else:
+        yield from docstring([f"The {site.event} listener of: {title}"], "    ")
+    errors = ", or raise BpmnError with one of its errors" if handler.errors else ""
+    yield f"    # TODO: do the work{errors}."
+    if fields:
+        arguments = [f"{name}={literal(value.sample)}" for name, value in fields.items()]
+        yield from bracketed(f"return {result}(", arguments, ")", "    ")

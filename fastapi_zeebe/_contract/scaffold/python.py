@@ -1,0 +1,78 @@
+"""Writing Python in which a model's text stays text."""
+
+import builtins
+import keyword
+import textwrap
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from fastapi_zeebe._contract.spelling import words_of
+
+WIDTH = 88
+_LONGEST_NAME = 40
+
+
+class Names:
+    """Gives out each identifier once, and none that is a keyword or in `taken`."""
+
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self._taken = {*keyword.kwlist, "l", *taken}
+        self._numbers: dict[str, int] = {}
+
+    def take(self, wanted: str) -> str:
+        name = wanted
+        while name in self._taken:
+            number = self._numbers[wanted] = self._numbers.get(wanted, 0) + 1
+            name = f"{wanted}_" if number == 1 and wanted.islower() else f"{wanted}{number}"
+        self._taken.add(name)
+        return name
+
+
+def module_names(*imported: str) -> Names:
+    return Names([*dir(builtins), *imported])
+
+
+def snake_case(text: str, fallback: str) -> str:
+    plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
+    name = "_".join(words_of(plain))[:_LONGEST_NAME].rstrip("_")
+    return name if name[:1].isalpha() else f"{fallback}_{name}".rstrip("_")
+
+
+def literal(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{literal(key)}: {literal(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(literal, value)) + "]"
+    return '"' + _escaped(value).replace('"', '\\"') + '"' if isinstance(value, str) else repr(value)
+
+
+def bracketed(opening: str, items: Sequence[str], closing: str, indent: str = "") -> list[str]:
+    """On one line if it fits, and else with a line for each item."""
+    line = f"{indent}{opening}{', '.join(items)}{closing}"
+    if len(line) <= WIDTH or not items:
+        return [line]
+    return [indent + opening, *(f"{indent}    {item}," for item in items), indent + closing]
+
+
+def mapping(target: str, values: dict[str, Any], indent: str) -> list[str]:
+    return bracketed(
+        f"{target} = {{", [f"{literal(key)}: {literal(each)}" for key, each in values.items()], "}", indent
+    )
+
+
+def docstring(paragraphs: Iterable[str], indent: str = "") -> list[str]:
+    # Wrapped first, so that no line ends in the middle of an escape.
+    wrapped = [textwrap.wrap(" ".join(each.split()), WIDTH - len(indent) - 6) for each in paragraphs if each.strip()]
+    lines = [_escaped(line).replace('""', '\\"\\"') for each in wrapped for line in ("", *each)][1:]
+    if len(lines) == 1 and not lines[0].endswith('"'):
+        return [f'{indent}"""{_spaced(lines[0])}"""']
+    return [f'{indent}"""{_spaced(lines[0])}', *(indent + line if line else "" for line in lines[1:]), f'{indent}"""']
+
+
+def _spaced(first_line: str) -> str:
+    return f" {first_line}" if first_line.startswith('"') else first_line
+
+
+def _escaped(text: str) -> str:
+    return "".join(each if each.isprintable() and each != "\\" else repr(each)[1:-1] for each in text)

@@ -1,0 +1,66 @@
+"""How far each process gets with the placeholder handlers, so that the generated tests assert what is true."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from fastapi_zeebe._contract.models import Models
+from fastapi_zeebe._contract.scaffold.outline import Outline
+from fastapi_zeebe._engine import Engine, Instance, Job, Rejection
+
+_MOST_JOBS_FOR_A_TASK = 20
+
+
+@dataclass(frozen=True)
+class Run:
+    """`obstacle` says why a test of it cannot pass yet."""
+
+    process_id: str
+    completed: bool = False
+    passed: str = ""
+    obstacle: str = ""
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    runs: list[Run] = field(default_factory=list)
+    refusal: str = ""
+
+
+def rehearse(models: Models, outline: Outline) -> Rehearsal:
+    engine = Engine()
+    try:
+        engine.deploy((Path(model.name).name, model.xml.encode()) for model in models.models)
+    except Rejection as rejection:
+        return Rehearsal(refusal=f"the model: {' '.join(str(rejection).split())}")
+    engine.pin_clock(engine.now())
+    started = [process.id for process in models.processes if process.none_start_event]
+    return Rehearsal([_run(engine, process_id, outline, len(models.sites)) for process_id in started])
+
+
+def _run(engine: Engine, process_id: str, outline: Outline, tasks: int) -> Run:
+    jobs_left = tasks * _MOST_JOBS_FOR_A_TASK
+
+    def answer(results: dict[str, Any], job: Job) -> dict[str, Any]:
+        nonlocal jobs_left
+        jobs_left -= 1
+        if jobs_left < 0:
+            raise RuntimeError("the process loops until a handler gives a real result")
+        return results
+
+    for each in outline.handlers:
+        engine.answer_jobs(each.type, partial(answer, {value.name: value.sample for value in each.outputs}))
+    earlier = len(engine.incidents)
+    try:
+        instance = engine.create_instance(process_id, outline.start_variables[process_id])
+    except Rejection as rejection:
+        return Run(process_id, obstacle=str(rejection))
+    if incidents := list(engine.incidents.values())[earlier:]:
+        return Run(process_id, obstacle=f"with these values it has an incident: {incidents[0].message}")
+    return Run(process_id, completed=instance.state == "COMPLETED", passed=_last_passed(instance))
+
+
+def _last_passed(instance: Instance) -> str:
+    completed = [each.element_id for each in instance.history if each.event == "completed" and each.kind != "PROCESS"]
+    return completed[-1] if completed else ""

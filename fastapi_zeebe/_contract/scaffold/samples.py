@@ -1,0 +1,57 @@
+"""Guesses at variables' types, from what the models do with them, and a value of each type."""
+
+import re
+from decimal import Decimal
+from typing import Any
+
+from fastapi_zeebe._contract.expressions import Path, constant_of, evaluated_after, evaluated_before, paths_read
+from fastapi_zeebe._contract.models import Models
+
+_TEXT = "example"
+_NAME = r"(?<![\w.])([A-Za-z_][\w.]*)"
+_ALONE = re.compile(rf"=\s*(?:not\s*\(\s*)?{_NAME}\s*\)?\s*")
+_COMPARED = re.compile(rf'{_NAME}\s*(?:[<>!]?=|[<>])\s*(true\b|false\b|"[^"\\]*"|-?\d+(?:\.\d+)?)')
+_ANNOTATIONS = {bool: "bool", str: "str", int: "float", float: "float", Decimal: "float", list: "list[Any]"}
+
+
+class Samples:
+    def __init__(self, models: Models) -> None:
+        self._values: dict[Path, Any] = {}
+        self._fields: dict[Path, dict[str, None]] = {}
+        for element in models.elements:
+            for written in (*evaluated_before(element), *evaluated_after(element)):
+                for path in paths_read(written):
+                    self._fields.setdefault(path[:-1], {})[path[-1]] = None
+                for name, constant in _COMPARED.findall(written[1:]) if written.startswith("=") else ():
+                    value = constant_of(f"={constant}")
+                    self._note(name, float(value) if isinstance(value, Decimal) else value)
+            for flow in element.outgoing:
+                self._note_alone(flow.condition, True)
+            self._note_alone(element.event.correlation_key, _TEXT)
+            self._note_alone(element.event.timer, "PT1H" if element.event.timer_kind == "timeDuration" else None)
+            if loop := element.multi_instance:
+                self._note_alone(loop.input_collection, [_TEXT])
+
+    def value(self, *path: str) -> Any:
+        if path in self._values:
+            return self._values[path]
+        return {name: self.value(*path, name) for name in self._fields[path]} if path in self._fields else _TEXT
+
+    def annotation(self, name: str) -> str:
+        return annotation_of(self.value(name)) if (name,) in self._values or (name,) in self._fields else "Any"
+
+    def _note_alone(self, written: str, value: Any) -> None:
+        if alone := _ALONE.fullmatch(written):
+            self._note(alone[1], value)
+
+    def _note(self, name: str, value: Any) -> None:
+        if value is not None:
+            self._values.setdefault(tuple(name.split(".")), value)
+
+
+def annotation_of(value: Any) -> str:
+    return "dict[str, Any]" if isinstance(value, dict) else _ANNOTATIONS.get(type(value), "Any")
+
+
+def value_of(annotation: str) -> Any:
+    return {"bool": True, "float": 1, "list[Any]": [], "dict[str, Any]": {}}.get(annotation, _TEXT)

@@ -1,0 +1,81 @@
+"""When two names are surely meant to be one."""
+
+import re
+from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
+from functools import lru_cache
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+")
+_SHORTEST_TYPO = 5
+_LONGEST_NAME = 100
+_VOWELS = set("aeiou")
+# Words that are one slip from another word, so that neither is evidence of a typo.
+_LOOK_ALIKES = frozenset(
+    """
+    angel board casual coast complement contact country debit dairy except expert exists filed filter first form
+    forth indent inter latest load loose manger mental month patent planet prince quite resent ratio seller shipping
+    since slave sorted speed spent stared steam stage string stripe thread through title trail untied weight whole
+    """.split()  # noqa: SIM905 - a list would take a line for each word
+)
+
+
+@lru_cache(maxsize=4096)
+def words_of(name: str) -> tuple[str, ...]:
+    return tuple(word.lower() for word in _WORD.findall(name))
+
+
+def folded(name: str) -> str:
+    """Without its case, and without what separates its words."""
+    return "".join(words_of(name))
+
+
+def is_typo(one: str, other: str) -> bool:
+    """One word of the two differs, by a slip that rarely makes another word. Plurals and numbers never count."""
+    if len(words_of(one)) != len(words_of(other)):
+        return False
+    differing = [pair for pair in zip(words_of(one), words_of(other), strict=True) if pair[0] != pair[1]]
+    if len(differing) != 1:
+        return False
+    short, long = sorted(differing[0], key=len)
+    if len(long) < _SHORTEST_TYPO or not long.isalpha() or short[0] != long[0]:
+        return False
+    if any(word.removesuffix(ending) in _LOOK_ALIKES for word in (short, long) for ending in ("", "s", "ed")):
+        return False
+    at = next((index for index, letter in enumerate(short) if letter != long[index]), len(short))
+    if len(short) != len(long):
+        # A last letter may make a plural, a tense or a person of the word: price, prices, priced, pricer.
+        is_ending = at == len(short) and long[-1] in "sdrney"
+        return not is_ending and short[at:] == long[at + 1 :]
+    swapped = short[at : at + 2] == long[at : at + 2][::-1] and short[at + 2 :] == long[at + 2 :]
+    other_vowel = len(long) >= 7 and {short[at], long[at]} <= _VOWELS and short[at + 1 :] == long[at + 1 :]
+    return swapped or other_vowel
+
+
+class Spellings:
+    """Finds a name's other spellings without comparing it with every name."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self._by_key: dict[str, dict[str, None]] = {}
+        for name in names:
+            for key in _keys(name):
+                self._by_key.setdefault(key, {})[name] = None
+
+    def near(self, name: str) -> list[str]:
+        """Those that differ only in case or separators come first, and then typos."""
+        same = [other for other in self._by_key.get(folded(name), ()) if folded(other) == folded(name)]
+        close = {other: None for key in _keys(name) for other in self._by_key.get(key, ())}
+        return [other for other in same if other != name] + [other for other in close if is_typo(name, other)]
+
+
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    """A guess, for a name that is already known to be wrong."""
+    by_fold = {folded(each): each for each in known if each != name}
+    return next((by_fold[match] for match in get_close_matches(folded(name), by_fold, n=1, cutoff=0.7)), None)
+
+
+def _keys(name: str) -> Iterator[str]:
+    """Two names one slip apart have a key in common."""
+    whole = folded(name)
+    if whole and len(whole) <= _LONGEST_NAME:
+        yield whole
+        yield from (whole[:at] + whole[at + 1 :] for at in range(len(whole)))
