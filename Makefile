@@ -3,6 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 SEED ?= 1
+COMPILE := $(BIN)/uv pip compile pyproject.toml --all-extras --group test --group check --universal \
+	--python-version 3.11 --no-header --no-annotate --quiet
 
 .PHONY: demo run test check docs conformance soak bench pins
 
@@ -35,8 +37,9 @@ bench: $(INSTALLED)
 
 # After a change to the dependencies in pyproject.toml.
 pins: $(INSTALLED)
-	$(BIN)/uv pip compile pyproject.toml --all-extras --group test --group check --universal --python-version 3.11 \
-		--no-header --no-annotate --quiet --output-file requirements/dev.txt
+	$(COMPILE) --output-file requirements/dev.txt
+	sed -n '/^dependencies/,/^\[project.scripts/p' pyproject.toml | grep -o '[a-z][][a-z0-9-]*>=[0-9.]*' \
+		| sed 's/\[.*\]//; s/>=/==/' | $(COMPILE) --constraints - --output-file requirements/lowest.txt
 
 $(INSTALLED): requirements/dev.txt pyproject.toml
 	$(PYTHON) -m venv $(VENV)
