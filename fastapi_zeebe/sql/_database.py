@@ -1,0 +1,126 @@
+"""Sync and async sessions behind one call, so that each piece of SQL is written once, as blocking code."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, TypeAlias, TypeVar
+
+from sqlalchemy import Connection, Engine, SingletonThreadPool, StaticPool
+from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession, async_scoped_session
+from sqlalchemy.orm import Session, scoped_session
+
+from fastapi_zeebe._core.errors import ConfigurationError, ZeebeError
+from fastapi_zeebe._handlers.threads import Threads
+
+_T = TypeVar("_T")
+
+AnySession: TypeAlias = Session | AsyncSession
+SessionFactory: TypeAlias = Callable[[], AnySession] | Engine | AsyncEngine
+InThread: TypeAlias = Callable[[Callable[[], Any]], Awaitable[Any]]
+
+# A connection whose other end has vanished would otherwise hold the relay until TCP gives up.
+_TIMEOUT = 30
+
+
+class StoreError(ZeebeError):
+    """A statement on the inbox or the outbox failed. It gives the class of the cause, whose text may hold values.
+
+    Attributes:
+        is_contention: Another transaction was in the way, so the same work may succeed at once.
+    """
+
+    def __init__(self, doing: str, cause: BaseException) -> None:
+        super().__init__(f"{doing} failed: {type(cause).__name__}")
+        original = getattr(cause, "orig", None)
+        state = getattr(original, "sqlstate", None) or getattr(original, "pgcode", None)
+        self.is_contention = state == "40001" or getattr(original, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+
+
+@contextmanager
+def own_sql(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except SQLAlchemyError as error:
+        raise StoreError(doing, error) from None
+
+
+def unwrap(session: object) -> AnySession:
+    session = session() if isinstance(session, scoped_session | async_scoped_session) else session
+    if not isinstance(session, Session | AsyncSession):
+        raise ConfigurationError(f"the store needs a Session or an AsyncSession, not {type(session).__name__}")
+    return session
+
+
+def blocking(session: AnySession) -> Session:
+    return session.sync_session if isinstance(session, AsyncSession) else session
+
+
+def run(session: AnySession, work: Callable[[Session], _T], in_thread: InThread) -> Awaitable[_T]:
+    return session.run_sync(work) if isinstance(session, AsyncSession) else in_thread(partial(work, session))
+
+
+def transactional(session: Session) -> Connection:
+    """The connection of the user's transaction. SQLModel warns of `Session.execute`, and not of this."""
+    connection = session.connection()
+    if connection._is_autocommit_isolation():  # No public call tells it without a round trip.
+        raise ConfigurationError("the session is in AUTOCOMMIT, where nothing commits together: remove that setting")
+    return connection
+
+
+class Database:
+    """The store's own transactions."""
+
+    def __init__(self, factory: SessionFactory) -> None:
+        if isinstance(factory, Engine | AsyncEngine):
+            factory = partial(Session, factory) if isinstance(factory, Engine) else partial(AsyncSession, factory)
+        if not callable(factory):
+            raise ConfigurationError("bind needs a sessionmaker, an async_sessionmaker or an engine")
+        # A scoped session is shared with whatever else runs in its scope.
+        self._factory: Callable[[], object] = getattr(factory, "session_factory", factory)
+        self._threads = Threads()
+
+    async def transact(self, doing: str, work: Callable[[Connection], _T]) -> _T:
+        """Run `work` and commit. Raises `StoreError`, or `ConfigurationError` where trying again cannot help."""
+        session = unwrap(self._factory())
+        try:
+            async with asyncio.timeout(_TIMEOUT):
+                return await run(session, partial(_transact, work), self._in_thread)
+        except ConfigurationError:
+            raise
+        except Exception as error:  # While they connect, drivers raise errors that SQLAlchemy does not wrap.
+            raise StoreError(doing, error) from None
+
+    def close(self) -> None:
+        self._threads.close()
+        self._threads = Threads()
+
+    async def _in_thread(self, function: Callable[[], _T]) -> _T:
+        result, error = await self._threads.run(function)
+        if error is not None:
+            raise error
+        return result
+
+
+def _transact(work: Callable[[Connection], _T], session: Session) -> _T:
+    with session:
+        session.connection(execution_options=_options(session))
+        result = work(transactional(session))
+        session.commit()
+        return result
+
+
+def _options(session: Session) -> dict[str, Any] | None:
+    if not session.bind and type(session).get_bind is Session.get_bind:
+        raise ConfigurationError("the sessions that the store is bound to have no engine: give them `bind=engine`")
+    engine = session.get_bind()
+    if not isinstance(engine, Engine) or isinstance(engine.pool, StaticPool | SingletonThreadPool):
+        raise ConfigurationError(
+            "the relay needs a connection of its own, or its commits would be the app's too: bind the store to an "
+            "engine with a pool, and keep a SQLite database in a file rather than in memory"
+        )
+    if engine.dialect.name not in ("postgresql", "sqlite"):
+        raise ConfigurationError(f"the store works with PostgreSQL and SQLite, not with {engine.dialect.name}")
+    # Whatever the app's level is, a statement must see what was committed while it waited for the relays' lock.
+    return {"isolation_level": "READ COMMITTED"} if engine.dialect.name == "postgresql" else None

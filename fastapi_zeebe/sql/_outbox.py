@@ -1,0 +1,178 @@
+"""What the app writes to the outbox. Whatever could not be sent is refused here, inside its transaction."""
+
+import re
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self, TypeAlias
+
+from sqlalchemy.orm import Session
+
+from fastapi_zeebe._core.clock import Clock, Duration, seconds
+from fastapi_zeebe._core.encoding import Encoder
+from fastapi_zeebe._core.errors import ConfigurationError, InvalidVariables
+from fastapi_zeebe._core.job import running_job
+from fastapi_zeebe._telemetry.tracing import carrier
+from fastapi_zeebe.sql import _stored
+from fastapi_zeebe.sql._schema import AT_ONCE, EVENT, MESSAGE, START
+from fastapi_zeebe.sql._transaction import Destination, add_row
+
+Id: TypeAlias = str | int | uuid.UUID
+
+# The engine's limits, as it is configured by default.
+_LARGEST_ROW = 4 * 1024 * 1024
+_LONGEST_ID = 256
+_MOST_TAGS = 10
+_TAG = re.compile(r"[A-Za-z][A-Za-z0-9_\-:.]{0,99}")
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Writing:
+    """What rows are made with. `event_source` is `None` where the store has no publisher."""
+
+    encoder: Encoder
+    clock: Clock
+    tenant_id: str
+    event_source: str | None
+
+
+class Outbox:
+    """Adds to a session what is to be sent once it commits. Nothing is sent for what it rolls back.
+
+    The methods do no I/O, so none is awaited. Each returns the id that the row is sent with. Rows of one `aggregate`
+    are sent one after another, in order.
+    """
+
+    def __init__(self, session: Session, destination: Destination, writing: Writing, tenant: str | None = None) -> None:
+        self._session = session
+        self._destination = destination
+        self._writing = writing
+        self._tenant = tenant
+
+    def for_tenant(self, tenant_id: str) -> Self:
+        """The same outbox for another tenant than the running job's, or the setting's."""
+        return type(self)(self._session, self._destination, self._writing, _text(tenant_id, "tenant_id"))
+
+    def start_process(
+        self,
+        process_id: str,
+        variables: Any = None,
+        *,
+        business_id: Id | None = None,
+        version: int | None = None,
+        tags: Sequence[str] = (),
+        aggregate: Id | None = None,
+    ) -> str:
+        """Start one instance. `aggregate` defaults to `business_id`. The id is for `ZeebeClient.find_process`."""
+        tags = [tags] if isinstance(tags, str) else list(tags)
+        if len(tags) > _MOST_TAGS or not all(isinstance(each, str) and _TAG.fullmatch(each) for each in tags):
+            raise ValueError(f"tags are at most {_MOST_TAGS} names that match {_TAG.pattern}")
+        business = _optional(business_id, "business_id")
+        payload = {
+            "variables": self._writing.encoder.variables(variables),
+            "business_id": business,
+            "version": None if version is None else _positive(version, "version"),
+            "tags": tags,
+        }
+        return self._add(START, _text(process_id, "process_id"), _optional(aggregate, "aggregate") or business, payload)
+
+    def publish_message(
+        self,
+        name: str,
+        correlation_key: Id = "",
+        variables: Any = None,
+        *,
+        time_to_live: Duration = 3600,
+        message_id: Id | None = None,
+        aggregate: Id | None = None,
+    ) -> str:
+        """Publish a message, which waits `time_to_live` for an instance. `aggregate` defaults to `correlation_key`."""
+        key = "" if correlation_key == "" else _text(correlation_key, "correlation_key")
+        given_id = _optional(message_id, "message_id")
+        payload = {
+            "variables": self._writing.encoder.variables(variables),
+            "correlation_key": key,
+            "time_to_live": seconds(time_to_live, "time_to_live"),
+            "message_id": given_id,
+        }
+        row_id = self._add(MESSAGE, _text(name, "name"), _optional(aggregate, "aggregate") or key or None, payload)
+        return given_id or row_id
+
+    def emit(
+        self,
+        event: Any,
+        *,
+        type: str | None = None,
+        aggregate: Id | None = None,
+        schema_version: int | None = None,
+        correlation_id: Id | None = None,
+        causation_id: Id | None = None,
+    ) -> str:
+        """Give a model, a dataclass or a mapping to the store's publisher, as the data of a `CloudEvent`.
+
+        `type` defaults to the class's `event_type`, else its name, and `schema_version` to the class's, else 1. In a
+        job, `aggregate` defaults to the business id, else the instance's key, and the other ids come from the job.
+        """
+        if self._writing.event_source is None:
+            raise ConfigurationError("emit needs a publisher: give one to SqlStore(publisher=...)")
+        if type is None and (event is None or isinstance(event, Mapping)):
+            raise ValueError("an event that is no model or dataclass needs type='...'")
+        job, about = running_job.get(), _optional(aggregate, "aggregate")
+        if about is None and job is not None:
+            about = job.business_id or job.process_instance_key
+        version = getattr(event, "schema_version", 1) if schema_version is None else schema_version
+        payload = {
+            "data": Encoder(camel=self._writing.encoder.camel).variables(event),
+            "source": self._writing.event_source,
+            "schema_version": _positive(version, "schema_version"),
+            "process_instance_key": job and job.process_instance_key,
+            "job_key": job and job.key,
+            "correlation_id": _optional(correlation_id, "correlation_id") or (job and job.correlation_id) or about,
+            "causation_id": _optional(causation_id, "causation_id") or (job and job.idempotency_key),
+        }
+        name = getattr(event, "event_type", event.__class__.__name__) if type is None else type
+        return self._add(EVENT, _text(name, "type"), about, payload)
+
+    def _add(self, kind: str, name: str, aggregate: str | None, payload: dict[str, Any]) -> str:
+        text = _stored.dump(payload | {"trace": carrier()})
+        if len(text) > _LARGEST_ROW:
+            raise InvalidVariables(f"{name!r} cannot be sent: its values take more than 4 MiB")
+        job, row_id = running_job.get(), uuid.uuid4()
+        tenant = self._tenant or (job.tenant_id if job else self._writing.tenant_id)
+        add_row(
+            self._session,
+            self._destination,
+            {
+                "uuid": str(row_id),
+                "kind": kind,
+                "name": name,
+                "tenant_id": tenant,
+                "aggregate": aggregate,
+                "lane": row_id.hex if aggregate is None else _stored.digest([tenant, aggregate])[:32],
+                "payload": text,
+                "created_at": self._writing.clock.utcnow(),
+                "due_at": AT_ONCE,
+                "failures": 0,
+            },
+        )
+        return str(row_id)
+
+
+def _text(value: object, what: str) -> str:
+    if isinstance(value, bool) or not isinstance(value, Id):
+        raise TypeError(f"{what} is a string, an integer or a UUID, not {type(value).__name__}")
+    text = str.__str__(value) if isinstance(value, str) else str(value)  # str() gives an enum member's name.
+    if not text.strip() or len(text) > _LONGEST_ID or _UNSTORABLE.search(text):
+        raise ValueError(f"{what} must be 1 to {_LONGEST_ID} characters of text, not blank and without NUL")
+    return text
+
+
+def _optional(value: object, what: str) -> str | None:
+    return None if value is None else _text(value, what)
+
+
+def _positive(value: object, what: str) -> int:
+    if isinstance(value, bool) or not isinstance(value, int) or not 0 < value < 2**31:
+        raise ValueError(f"{what} must be a positive integer")
+    return value

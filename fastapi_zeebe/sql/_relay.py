@@ -1,0 +1,204 @@
+"""The service that moves committed rows from the outbox to the engine and the broker."""
+
+import asyncio
+import contextvars
+from collections.abc import Coroutine
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from sqlalchemy import Connection
+
+from fastapi_zeebe._core.clock import Alarm
+from fastapi_zeebe._core.errors import ConfigurationError
+from fastapi_zeebe._core.protocols import ServiceState
+from fastapi_zeebe._telemetry.logs import log
+from fastapi_zeebe._telemetry.tracing import stay_quiet
+from fastapi_zeebe._zeebe import ServiceContext
+from fastapi_zeebe.sql import _upkeep
+from fastapi_zeebe.sql._database import Database, StoreError
+from fastapi_zeebe.sql._queue import BATCH, Chain, Queue
+from fastapi_zeebe.sql._schema import EVENT, KINDS, Tables
+from fastapi_zeebe.sql._sender import Sender, Sending
+from fastapi_zeebe.sql._upkeep import Retention, Upkeep
+
+
+class Relay:
+    """One task takes turns at the database, and each claimed chain is sent by a task of its own.
+
+    `running` is the store's list of relays, in which this one is from `prepare` to `aclose`.
+    """
+
+    def __init__(
+        self,
+        context: ServiceContext,
+        database: Database,
+        tables: Tables,
+        options: Sending,
+        retention: Retention,
+        running: list["Relay"],
+        *,
+        sends: bool,
+    ) -> None:
+        self.context = context
+        self._database = database
+        self._tables = tables
+        self._options = options
+        self._running = running
+        self._sender = Sender(context, options)
+        self._upkeep = Upkeep(context, database, tables, retention)
+        self._room = {kind: BATCH if sends and (kind != EVENT or options.publisher) else 0 for kind in KINDS}
+        self._queue: Queue | None = None
+        self._alarm, self._upkeep_alarm = Alarm(context.clock), Alarm(context.clock)
+        self._loops: list[asyncio.Task[None]] = []
+        self._sending: set[asyncio.Task[None]] = set()
+        self._finished: list[Chain] = []
+        self._notified = False
+        self._trouble: str | None = None
+
+    def notify(self) -> None:
+        """Rows were committed. Any thread may call it."""
+        if not self._notified:
+            self._notified = True
+            loop = self.context.connection.loop
+            if asyncio._get_running_loop() is loop:
+                self._alarm.wake()
+            else:
+                with suppress(RuntimeError):  # The loop has closed, and the rows wait for the next relay.
+                    loop.call_soon_threadsafe(self._alarm.wake)
+
+    async def prepare(self) -> None:
+        settings = self.context.connection.settings
+        if any(each.context.connection.settings.rest_address != settings.rest_address for each in self._running):
+            raise ConfigurationError(
+                "this SqlStore already sends to another engine: make one for each, with its own table_prefix"
+            )
+        self._running.append(self)
+        try:
+            async with asyncio.timeout(max(settings.startup_timeout, 1)):
+                await self._open()
+        except StoreError as error:
+            self._report(error)
+        except TimeoutError as error:
+            self._report(StoreError("checking the tables", error))
+
+    def start(self) -> None:
+        self._loops = [_task(self._relay(), "zeebe outbox relay"), _task(self._keep_up(), "zeebe outbox upkeep")]
+
+    def stop(self) -> None:
+        self._sender.stopping = True
+        self._alarm.wake()
+        self._upkeep_alarm.wake()
+
+    async def drained(self) -> None:
+        if self._loops:
+            await asyncio.wait(self._loops)
+
+    def interrupt(self) -> None:
+        for task in self._sending:
+            task.cancel()
+
+    async def aclose(self) -> None:
+        self.stop()
+        if self in self._running:
+            self._running.remove(self)
+        tasks = [*self._loops, *self._sending]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        self._database.close()
+
+    def busy(self) -> int:
+        # In this order, since the harness may ask from another thread while the work moves from one to the next.
+        notified = self._notified and not self._sender.stopping
+        alarms = zip(self._loops, (self._alarm, self._upkeep_alarm), strict=False)
+        return notified + sum(not task.done() and not alarm.sleeping for task, alarm in alarms) + len(self._sending)
+
+    def state(self) -> ServiceState:
+        died = not self._sender.stopping and any(task.done() for task in self._loops)
+        return ServiceState(dead="the outbox relay has died" if died else None, degraded=self._trouble)
+
+    async def _open(self) -> Queue:
+        def check(connection: Connection) -> Queue:
+            self._tables.check(connection)
+            return Queue(self._tables.outbox, connection.dialect.name)
+
+        self._queue = self._queue or await self._database.transact("checking the tables", check)
+        return self._queue
+
+    async def _relay(self) -> None:
+        while not (self._sender.stopping and not self._sending and not self._finished):
+            try:
+                again = await self._turn()
+            except (StoreError, ConfigurationError) as error:
+                self._report(error)
+                if self._sender.stopping and not self._sending:
+                    return  # What we could not record comes due again when its lease ends.
+                again = False
+            else:
+                if self._trouble is not None:
+                    self._trouble = None
+                    log.info("the outbox relay has its database again")
+            if not again:
+                await self._alarm.sleep(self._options.poll_interval)
+
+    async def _turn(self) -> bool:
+        """Record what is finished and claim what is due, in one transaction. Says whether to go on at once."""
+        notified, self._notified = self._notified, False
+        queue, clock = await self._open(), self.context.clock
+        finished = self._finished[:]
+        room = dict.fromkeys(KINDS, 0) if self._sender.stopping else dict(self._room)
+        if not finished:
+            peek = partial(queue.any_due, clock.utcnow(), room)
+            if not any(room.values()) or not (notified or await self._database.transact("reading the outbox", peek)):
+                return False
+
+        def exchange(connection: Connection) -> tuple[list[Chain], bool]:
+            queue.lock(connection)
+            queue.record(connection, finished, clock.utcnow())
+            return queue.claim(connection, room, clock, self._options.lease, self._options.settle)
+
+        chains, again = await self._database.transact("claiming outbox rows", exchange)
+        del self._finished[: len(finished)]
+        for chain in chains:
+            self._reserve(chain, -1)
+            task = asyncio.create_task(self._sender.send(chain), name="zeebe outbox send")
+            self._sending.add(task)
+            task.add_done_callback(partial(self._finish, chain))
+        return again or self._sender.stopping
+
+    def _finish(self, chain: Chain, task: asyncio.Task[None]) -> None:
+        self._reserve(chain, +1)
+        self._finished.append(chain)
+        self._alarm.wake()
+        self._sending.discard(task)
+
+    def _reserve(self, chain: Chain, change: int) -> None:
+        for row in chain.rows:
+            self._room[row.kind] += change
+
+    async def _keep_up(self) -> None:
+        while not self._sender.stopping:
+            if self._queue is None or not await self._upkeep.step(self._queue):
+                await self._upkeep_alarm.sleep(_upkeep.EVERY)
+
+    def _report(self, error: StoreError | ConfigurationError) -> None:
+        away = isinstance(error, StoreError)
+        trouble = "the outbox's database cannot be used" if away else "the outbox's tables are not usable: see the log"
+        if trouble != self._trouble:
+            self._trouble = trouble
+            (log.warning if away else log.error)("the outbox relay waits, and keeps trying: %s", error)
+
+
+def _task(work: Coroutine[Any, Any, None], name: str) -> asyncio.Task[None]:
+    """One whose statements make no spans."""
+    context = contextvars.copy_context()
+    context.run(stay_quiet)
+    task = asyncio.create_task(work, name=name, context=context)
+    task.add_done_callback(_log_death)
+    return task
+
+
+def _log_death(task: asyncio.Task[None]) -> None:
+    if not task.cancelled() and (error := task.exception()):
+        log.error("the task %r has died", task.get_name(), exc_info=error)

@@ -1,0 +1,116 @@
+"""The tables, and the check that a database has them in a format that this release reads."""
+
+from datetime import UTC, datetime
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Connection,
+    DateTime,
+    Index,
+    Integer,
+    MetaData,
+    String,
+    Table,
+    Text,
+    func,
+    inspect,
+    select,
+    text,
+)
+from sqlalchemy.dialects import postgresql, sqlite
+
+from fastapi_zeebe._core.errors import ConfigurationError
+
+FORMAT = 1
+
+START, MESSAGE, EVENT = KINDS = ("start", "message", "event")
+
+AT_ONCE = datetime(1970, 1, 1, tzinfo=UTC)
+"""The `due_at` of a row that waits for nothing, whatever the clocks of the replicas say."""
+
+_HOW_TO_CREATE = "add store.metadata to Alembic's target_metadata and migrate, or call store.metadata.create_all"
+
+
+class Tables:
+    """Only SQLAlchemy's own types are used, so that a generated migration needs no import of ours."""
+
+    def __init__(self, metadata: MetaData, prefix: str) -> None:
+        self.format = Table(
+            f"{prefix}format", metadata, Column("version", Integer, primary_key=True, autoincrement=False)
+        )
+        self.inbox = Table(
+            f"{prefix}inbox",
+            metadata,
+            Column("id", String(64), primary_key=True),
+            Column("keyed", Boolean, nullable=False),
+            Column("job_type", Text, nullable=False),
+            Column("job_key", Text, nullable=False),
+            Column("inputs", Text, nullable=False),
+            Column("result", Text),
+            Column("created_at", DateTime(timezone=True), nullable=False),
+            Index(f"{prefix}inbox_age", "keyed", "created_at"),
+        )
+        self.outbox = Table(
+            f"{prefix}outbox",
+            metadata,
+            Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+            Column("uuid", String(36), nullable=False),
+            Column("kind", String(16), nullable=False),
+            Column("name", Text, nullable=False),
+            Column("tenant_id", Text, nullable=False),
+            Column("aggregate", Text),
+            # Rows of one lane leave in the order of their ids. It stands for the tenant and the aggregate.
+            Column("lane", String(32), nullable=False),
+            Column("payload", Text, nullable=False),
+            Column("created_at", DateTime(timezone=True), nullable=False),
+            # When a relay may next take the row. Null once it is sent or parked, or while it waits for an earlier one.
+            Column("due_at", DateTime(timezone=True)),
+            Column("claim", String(32)),
+            # Set while a start may have been applied: until then, a search that finds nothing proves nothing.
+            Column("in_doubt_until", DateTime(timezone=True)),
+            Column("failures", Integer, nullable=False),
+            Column("error", Text),
+            Column("parked_at", DateTime(timezone=True)),
+            Column("sent_at", DateTime(timezone=True)),
+            # Sent rows are in none of the indexes that the relay reads, so their number does not matter to it.
+            _partial(f"{prefix}outbox_due", "due_at IS NOT NULL", "kind", "due_at", "id"),
+            _partial(f"{prefix}outbox_lane", "sent_at IS NULL", "lane", "id"),
+            _partial(f"{prefix}outbox_parked", "parked_at IS NOT NULL", "id"),
+            _partial(f"{prefix}outbox_sent", "sent_at IS NOT NULL", "sent_at"),
+            sqlite_autoincrement=True,
+        )
+
+    def check(self, connection: Connection) -> None:
+        """Raise `ConfigurationError`, with the step to take, unless the tables are usable. Stamps new ones."""
+        inspector, tables = inspect(connection), (self.format, self.inbox, self.outbox)
+        schema_of = connection.schema_for_object
+        missing = [each.name for each in tables if not inspector.has_table(each.name, schema_of(each))]
+        version = None if self.format.name in missing else connection.scalar(select(func.max(self.format.c.version)))
+        if version is not None and version > FORMAT:
+            raise ConfigurationError(
+                f"the inbox and outbox have format {version}, and this release reads up to {FORMAT}: "
+                "upgrade fastapi-zeebe"
+            )
+        for table in tables:
+            if table.name not in missing:
+                found = {each["name"] for each in inspector.get_columns(table.name, schema_of(table))}
+                missing += [f"{table.name}.{each.name}" for each in table.columns if each.name not in found]
+        if missing:
+            raise ConfigurationError(f"the database has no {', '.join(missing)}: {_HOW_TO_CREATE}")
+        if version is None:  # A generated migration makes tables, but no rows.
+            connection.execute(insert_if_absent(self.format, connection.dialect.name), {"version": FORMAT})
+
+
+def insert_if_absent(table: Table, dialect: str) -> postgresql.Insert | sqlite.Insert:
+    return (postgresql.insert if dialect == "postgresql" else sqlite.insert)(table).on_conflict_do_nothing()
+
+
+def aware(moment: datetime) -> datetime:
+    """SQLite keeps no time zone."""
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def _partial(name: str, condition: str, *columns: str) -> Index:
+    return Index(name, *columns, postgresql_where=text(condition), sqlite_where=text(condition))

@@ -1,0 +1,214 @@
+"""The object that an app holds: it joins the inbox, the outbox and the relay to a `Zeebe`."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import partial
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+from fastapi import APIRouter, params
+from sqlalchemy import Connection, MetaData, Table, insert
+
+from fastapi_zeebe._core.clock import Clock, Duration, seconds
+from fastapi_zeebe._core.encoding import Encoder
+from fastapi_zeebe._core.errors import ConfigurationError
+from fastapi_zeebe._core.options import Backoff
+from fastapi_zeebe._core.protocols import AROUND_CALL
+from fastapi_zeebe._zeebe import ServiceContext, Zeebe
+from fastapi_zeebe.sql._admin import admin_router
+from fastapi_zeebe.sql._database import AnySession, Database, SessionFactory, blocking, unwrap
+from fastapi_zeebe.sql._events import Publisher
+from fastapi_zeebe.sql._inbox import Inbox, Key, Once
+from fastapi_zeebe.sql._outbox import Outbox, Writing
+from fastapi_zeebe.sql._queue import Backlog, ParkedRow, Queue
+from fastapi_zeebe.sql._relay import Relay
+from fastapi_zeebe.sql._schema import Tables
+from fastapi_zeebe.sql._sender import Sending
+from fastapi_zeebe.sql._upkeep import Retention
+
+_T = TypeVar("_T")
+_Handler = TypeVar("_Handler", bound=Callable[..., Any])
+
+_PREFIX = re.compile(r"[a-z_][a-z0-9_]{0,39}")
+_BACKOFF = Backoff(initial=1, factor=2, max=30)
+_CENTURY = timedelta(days=36500).total_seconds()
+
+
+@dataclass(slots=True)
+class _Binding:
+    database: Database
+    sends: bool
+
+
+class _Destination:
+    """Where committed rows go: the table, and the relays of this process."""
+
+    def __init__(self, table: Table) -> None:
+        self.insert = insert(table).inline()
+        self.relays: list[Relay] = []
+
+    def committed(self) -> None:
+        for relay in self.relays[:]:
+            relay.notify()
+
+
+class SqlStore:
+    """An inbox and an outbox in the app's own database: PostgreSQL or SQLite, with sync or async sessions.
+
+    Args:
+        session: The app's own session dependency. `once` uses the session that it gives to the handler.
+        publisher: Gets each event of `emit`, and returns once the broker has it.
+        event_source: The `source` of those events, which names this service.
+        metadata: Where the tables are defined. By default the store has its own, as `store.metadata`.
+        table_prefix: Services that share a schema need one each.
+        settle: The longest that the engine's search may lag. A start whose fate is unknown waits this long.
+        lease: How long a relay holds the rows that it has claimed. It bounds a send, and is what a crash costs.
+        backoff: The delay before a row is tried again.
+        poll_interval: How often the relay looks for retries and for rows that other processes left.
+        outbox_retention: How long sent rows are kept. `None` is for ever.
+        inbox_retention: How long the markers of `once()` are kept.
+        key_retention: How long the markers of `once(key=...)` are kept.
+    """
+
+    def __init__(
+        self,
+        *,
+        session: Callable[..., Any],
+        publisher: Publisher | None = None,
+        event_source: str = "fastapi-zeebe",
+        metadata: MetaData | None = None,
+        table_prefix: str = "zeebe_",
+        settle: Duration = 60,
+        lease: Duration = 30,
+        backoff: Backoff = _BACKOFF,
+        poll_interval: Duration = 1,
+        outbox_retention: Duration | None = timedelta(days=7),
+        inbox_retention: Duration | None = timedelta(days=30),
+        key_retention: Duration | None = None,
+    ) -> None:
+        if not callable(session):
+            raise ConfigurationError("session must be the app's dependency itself: SqlStore(session=get_session)")
+        if publisher is not None and not callable(publisher):
+            raise ConfigurationError("publisher must be an async function of one CloudEvent")
+        if not _PREFIX.fullmatch(table_prefix):
+            raise ConfigurationError(f"table_prefix must match {_PREFIX.pattern}")
+        if not re.fullmatch(r"[!-~]+", event_source):
+            raise ConfigurationError("event_source must be a URI reference, such as '/shop/orders'")
+        self._sending = Sending(
+            publisher=publisher,
+            lease=_period(lease, "lease"),
+            settle=_period(settle, "settle"),
+            backoff=backoff,
+            poll_interval=_period(poll_interval, "poll_interval"),
+        )
+        self._retention = Retention(
+            outbox=None if outbox_retention is None else seconds(outbox_retention, "outbox_retention"),
+            inbox=None if inbox_retention is None else _period(inbox_retention, "inbox_retention"),
+            keys=None if key_retention is None else _period(key_retention, "key_retention"),
+        )
+        self.metadata = MetaData() if metadata is None else metadata
+        self._tables = Tables(self.metadata, table_prefix)
+        self._dependency = session
+        self._event_source = event_source if publisher else None
+        self._destination = _Destination(self._tables.outbox)
+        self._inbox = Inbox(self._tables.inbox, self._now)
+        self._bindings: WeakKeyDictionary[Zeebe, _Binding] = WeakKeyDictionary()
+        self._latest: Zeebe | None = None
+        self._writing: Writing | None = None
+
+    def bind(self, zeebe: Zeebe, session_factory: SessionFactory, *, relay: bool = True) -> None:
+        """Check the tables, relay and prune in each lifespan of `zeebe`. Binding it again replaces the factory.
+
+        Args:
+            zeebe: Whose engine the rows go to.
+            session_factory: A `sessionmaker`, an `async_sessionmaker` or an engine, of the same database.
+            relay: With `False`, this process writes rows and leaves the sending to others.
+        """
+        binding = _Binding(Database(session_factory), relay)
+        if zeebe not in self._bindings:
+            zeebe.add_service(partial(self._make_relay, zeebe))
+        self._bindings[zeebe] = binding
+        self._latest, self._writing = zeebe, None
+
+    def once(self, *, key: Key = None) -> Callable[[_Handler], _Handler]:
+        """Commit a handler's writes, its result and a marker together. A repeat gets the result and does not run.
+
+        Without `key`, that is once for each job. With a parameter's name or a function of the job, it is once for
+        each value, within a tenant and job type, and a repeat with other inputs raises an incident.
+        """
+        if not (key is None or isinstance(key, str) or callable(key)):
+            raise ConfigurationError("once's key is a parameter's name, or a function of the job")
+
+        def decorate(handler: _Handler) -> _Handler:
+            if getattr(getattr(handler, AROUND_CALL, None), "inbox", None) is self._inbox:
+                raise ConfigurationError("a handler can be under one store.once only")
+            setattr(handler, AROUND_CALL, Once(self._inbox, self._dependency, key, self._zeebe))
+            return handler
+
+        return decorate
+
+    def outbox(self, session: AnySession) -> Outbox:
+        """The outbox of this session's transaction. It also works in a script, where no relay runs."""
+        if self._writing is None:
+            settings = self._zeebe().settings
+            self._writing = self._write_with(Encoder(camel=settings.variable_case == "camel"), settings.tenant_id)
+        return Outbox(blocking(unwrap(session)), self._destination, self._writing)
+
+    async def backlog(self) -> Backlog:
+        """How many rows are not sent yet, and since when."""
+        return await self._operate("measuring the outbox", Queue.backlog)
+
+    async def parked(self, *, after: int = 0, limit: int = 100) -> list[ParkedRow]:
+        """The rows that were refused for good, oldest first. `after` is the last id of the page before."""
+        return await self._operate("listing parked rows", lambda queue, db: queue.parked(after, limit, db))
+
+    async def retry(self, row_id: int) -> bool:
+        """Send a parked row again. Says whether there was one with this id."""
+        return bool(await self._operate("retrying a row", lambda queue, db: queue.retry(row_id, db), wakes=True))
+
+    async def retry_all(self) -> int:
+        """Send every parked row again. Says how many there were."""
+        return await self._operate("retrying rows", lambda queue, db: queue.retry(None, db), wakes=True)
+
+    async def discard(self, row_id: int) -> bool:
+        """Delete a parked row unsent, so that its aggregate goes on. Says whether there was one with this id."""
+        return await self._operate("discarding a row", lambda queue, db: queue.discard(row_id, db), wakes=True)
+
+    def admin_router(self, *, dependencies: Sequence[params.Depends], prefix: str = "/outbox") -> APIRouter:
+        """Routes for `backlog`, `parked`, `retry`, `retry_all` and `discard`. `dependencies` are what guards them."""
+        return admin_router(self, dependencies, prefix)
+
+    def _zeebe(self) -> Zeebe:
+        if self._latest is None:
+            raise ConfigurationError("the SqlStore is not bound: call store.bind(zeebe, session_factory)")
+        return self._latest
+
+    def _now(self) -> datetime:
+        return (self._writing.clock if self._writing else Clock()).utcnow()
+
+    def _write_with(self, encoder: Encoder, tenant_id: str, clock: Clock | None = None) -> Writing:
+        return Writing(encoder=encoder, clock=clock or Clock(), tenant_id=tenant_id, event_source=self._event_source)
+
+    def _make_relay(self, zeebe: Zeebe, context: ServiceContext) -> Relay:
+        binding, connection, relays = self._bindings[zeebe], context.connection, self._destination.relays
+        if not relays:
+            self._latest = zeebe
+            self._writing = self._write_with(connection.encoder, connection.settings.tenant_id, context.clock)
+        return Relay(
+            context, binding.database, self._tables, self._sending, self._retention, relays, sends=binding.sends
+        )
+
+    async def _operate(self, doing: str, work: Callable[[Queue, Connection], _T], *, wakes: bool = False) -> _T:
+        database, table = self._bindings[self._zeebe()].database, self._tables.outbox
+        result = await database.transact(doing, lambda db: work(Queue(table, db.dialect.name), db))
+        if wakes:
+            self._destination.committed()
+        return result
+
+
+def _period(duration: Duration, name: str) -> float:
+    if not 0 < (value := seconds(duration, name)) <= _CENTURY:
+        raise ConfigurationError(f"{name} must be more than zero, and at most a century")
+    return value

@@ -1,0 +1,110 @@
+"""Follows the user's transaction, to write outbox rows as it commits and to keep a `once` handler from committing.
+
+Rows are inserted last, after the session's own changes. Two transactions that change one record are then already in
+line for its lock, so their rows get their ids in the order of their commits.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import groupby
+from operator import itemgetter
+from typing import Any, Protocol
+from weakref import WeakKeyDictionary
+
+from sqlalchemy import Insert, event
+from sqlalchemy.orm import Session, SessionTransaction
+
+from fastapi_zeebe.sql._database import own_sql, transactional
+
+
+class Destination(Protocol):
+    insert: Insert
+
+    def committed(self) -> None: ...
+
+
+@dataclass(slots=True)
+class _State:
+    rows: list[tuple[Destination, dict[str, Any]]] = field(default_factory=list)
+    written: int = 0
+    # For each open savepoint, how many rows there were and how many were written when it began.
+    marks: dict[int, tuple[int, int]] = field(default_factory=dict)
+    ending_savepoint: int | None = None
+    released_savepoint: int | None = None
+    committing: bool = False
+
+
+_states: WeakKeyDictionary[Session, _State] = WeakKeyDictionary()
+_vetoes: WeakKeyDictionary[Session, Callable[[], None]] = WeakKeyDictionary()
+
+
+def add_row(session: Session, destination: Destination, row: dict[str, Any]) -> None:
+    if not session.in_transaction():
+        session.begin()  # As `Session.add` does, and without I/O. Otherwise `rollback` would do nothing.
+    state = _state(session)
+    state.rows.append((destination, row))
+    if state.committing:  # From a hook of the app's that runs after ours.
+        _write(session, state)
+
+
+def veto_commits(session: Session, veto: Callable[[], None] | None) -> None:
+    """`veto` is called in place of each commit from now on, and raises. `None` lifts it."""
+    if veto is None:
+        _vetoes.pop(session, None)
+    else:
+        _vetoes[session] = veto
+
+
+def _state(session: Session) -> _State:
+    return _states.get(session) or _states.setdefault(session, _State())
+
+
+def _write(session: Session, state: _State) -> None:
+    for destination, pairs in groupby(state.rows[state.written :], itemgetter(0)):
+        rows = [row for _, row in pairs]
+        with own_sql("writing to the outbox"):
+            transactional(session).execute(destination.insert, rows)
+        state.written += len(rows)
+
+
+@event.listens_for(Session, "before_commit")
+def _before_commit(session: Session) -> None:
+    state, savepoint = _state(session), session.get_nested_transaction()
+    # The event does not say what commits. An open savepoint hears it twice if it ends with an outer transaction.
+    if savepoint is not None and state.ending_savepoint != id(savepoint):
+        state.ending_savepoint = id(savepoint)
+        return
+    if veto := _vetoes.get(session):
+        veto()
+    if len(state.rows) > state.written:
+        session.flush()
+        _write(session, state)
+    state.committing = savepoint is None
+
+
+@event.listens_for(Session, "after_commit")
+def _after_commit(session: Session) -> None:
+    state = _state(session)
+    if (savepoint := session.get_nested_transaction()) is not None:
+        state.released_savepoint = id(savepoint)
+        return
+    for destination in {destination for destination, _ in state.rows}:
+        destination.committed()
+
+
+@event.listens_for(Session, "after_transaction_create")
+def _after_begin(session: Session, transaction: SessionTransaction) -> None:
+    if transaction.nested and (state := _states.get(session)):
+        state.marks[id(transaction)] = len(state.rows), state.written
+
+
+@event.listens_for(Session, "after_transaction_end")
+def _after_end(session: Session, transaction: SessionTransaction) -> None:
+    if transaction.parent is None:
+        _states.pop(session, None)
+    elif transaction.nested and (state := _states.get(session)):
+        count, written = state.marks.pop(id(transaction), (0, 0))
+        if state.released_savepoint != id(transaction):
+            del state.rows[count:]
+            state.written = written
+        state.ending_savepoint = state.released_savepoint = None

@@ -1,0 +1,83 @@
+"""The relay's slow chores: pruning old rows, and measuring the backlog."""
+
+import math
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import partial
+from typing import Any
+
+from sqlalchemy import Column, ColumnElement, Connection, Delete, bindparam, delete, false, select, true
+
+from fastapi_zeebe._telemetry.logs import log
+from fastapi_zeebe._telemetry.metrics import Reading
+from fastapi_zeebe._zeebe import ServiceContext
+from fastapi_zeebe.sql._database import Database, StoreError
+from fastapi_zeebe.sql._queue import Backlog, Queue
+from fastapi_zeebe.sql._schema import Tables
+
+EVERY = 10
+_PRUNE_EVERY = 600
+_PRUNE_BATCH = 500
+_GAUGES = {
+    "zeebe.outbox.backlog": ("{row}", "Rows that are not sent yet, parked ones included"),
+    "zeebe.outbox.parked": ("{row}", "Rows that were refused for good, and wait for an operator"),
+    "zeebe.outbox.age": ("s", "How long the oldest unsent row has waited"),
+}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Retention:
+    """Seconds, or `None` for ever."""
+
+    outbox: float | None
+    inbox: float | None
+    keys: float | None
+
+
+class Upkeep:
+    def __init__(self, context: ServiceContext, database: Database, tables: Tables, retention: Retention) -> None:
+        self._clock, self._metrics = context.clock, context.metrics
+        self._database = database
+        inbox, outbox = tables.inbox.c, tables.outbox.c
+        prunings = (
+            (retention.outbox, _oldest(outbox.id, outbox.sent_at)),
+            (retention.inbox, _oldest(inbox.id, inbox.created_at, inbox.keyed == false())),
+            (retention.keys, _oldest(inbox.id, inbox.created_at, inbox.keyed == true())),
+        )
+        self._prunings = [(timedelta(seconds=kept), each) for kept, each in prunings if kept is not None]
+        self._pruned_at = self._measured_at = -math.inf
+        self._backlog: Backlog | None = None
+        self._labels = {"messaging.system": self._metrics.system, "db.collection.name": tables.outbox.name}
+        self._metrics.observe(_GAUGES, self._readings)
+
+    async def step(self, queue: Queue) -> bool:
+        """Do what is due, up to one batch of each table. Says whether there is more to prune."""
+        now = self._clock.now()
+        try:
+            self._metrics.refresh()
+            if self._metrics.enabled and now - self._measured_at >= EVERY / 2:
+                self._backlog = await self._database.transact("measuring the outbox", queue.backlog)
+                self._measured_at = now
+            if now - self._pruned_at >= _PRUNE_EVERY:
+                if await self._database.transact("pruning", partial(self._prune, self._clock.utcnow())):
+                    return True
+                self._pruned_at = now
+        except StoreError as error:
+            log.debug("%s", error)  # The relay reports a database that is away.
+        return False
+
+    def _prune(self, now: datetime, connection: Connection) -> bool:
+        counts = [connection.execute(each, {"before": now - kept}).rowcount for kept, each in self._prunings]
+        return _PRUNE_BATCH in counts
+
+    def _readings(self) -> list[Reading]:
+        if (backlog := self._backlog) is None:
+            return []
+        age = max((self._clock.utcnow() - backlog.oldest).total_seconds(), 0) if backlog.oldest else 0
+        values = backlog.unsent, backlog.parked, age
+        return [(name, value, self._labels) for name, value in zip(_GAUGES, values, strict=True)]
+
+
+def _oldest(key: Column[Any], moment: Column[Any], *conditions: ColumnElement[bool]) -> Delete:
+    batch = select(key).where(moment < bindparam("before"), *conditions).order_by(moment).limit(_PRUNE_BATCH)
+    return delete(key.table).where(key.in_(batch.with_for_update(skip_locked=True).correlate(None)))
