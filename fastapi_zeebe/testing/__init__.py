@@ -4,6 +4,7 @@ from fastapi_zeebe._core.errors import needs_extra
 
 with needs_extra("dev", "fastapi_zeebe.testing"):
     from fastapi_zeebe.testing._blocking import Harness
+    from fastapi_zeebe.testing._contract import assert_contract
     from fastapi_zeebe.testing._coverage import Coverage, coverage
     from fastapi_zeebe.testing._errors import HarnessError, NeverIdle
     from fastapi_zeebe.testing._harness import AsyncHarness
@@ -24,5 +25,6 @@ __all__ = [
     "MockedJob",
     "NeverIdle",
     "OpenIncident",
+    "assert_contract",
     "coverage",
 ]

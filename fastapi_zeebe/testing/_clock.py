@@ -16,6 +16,8 @@ _RESOLUTION = 2**20
 # The worker treats a reading of zero as none.
 _FIRST_READING = 1_000_000
 _PATIENCE = 8
+# A journey of no more repeats than this is made exactly.
+_SHORT_JOURNEY = 100
 
 Callback = Callable[[], object]
 
@@ -34,7 +36,7 @@ class _Timer:
 class MovableClock(Clock):
     """Times are the engine's: milliseconds since 1970.
 
-    A relay that looks for rows every few seconds would make a year take hours. So, within one journey, a callback
+    A relay that looks for rows every few seconds would make a year take hours. So, within a long journey, a callback
     that keeps asking for the same delay, and never makes the engine do anything, is called ever more rarely.
     """
 
@@ -45,6 +47,7 @@ class MovableClock(Clock):
         self._timers: list[tuple[int, int, _Timer]] = []
         self._put_off: list[tuple[int, int, _Timer]] = []
         self._order = itertools.count()
+        self._journey: float = 0
         self._in_vain: dict[Callback, tuple[int, int, int]] = {}  # The delay, how often in a row, and since when.
 
     def now(self) -> float:
@@ -60,7 +63,7 @@ class MovableClock(Clock):
         now = self._engine.now()
         entry = (now + timer.delay, next(self._order), timer)
         last_delay, times, since = self._in_vain.get(callback, (0, 0, 0))
-        if times >= _PATIENCE and last_delay == timer.delay:
+        if times >= _PATIENCE and last_delay == timer.delay < self._journey / _SHORT_JOURNEY:
             self._put_off.append(entry)
             entry = (entry[0] + now - since, *entry[1:])
         heapq.heappush(self._timers, entry)
@@ -95,6 +98,9 @@ class MovableClock(Clock):
             if in_vain or (engine_was_due and times >= _PATIENCE):
                 streak = (times + 1, since) if delay == timer.delay else (1, self._engine.now())
                 self._in_vain[timer.callback] = (timer.delay, *streak)
+
+    def begin_journey(self, target: float) -> None:
+        self._journey = target - self._engine.now()
 
     def end_journey(self) -> None:
         self._in_vain.clear()

@@ -103,6 +103,7 @@ class Pace:
         if not while_():
             return
         await self.settle(deadline)
+        clock.begin_journey(target)
         try:
             while while_() and (due := clock.next_due()) is not None and due <= target:
                 self._check(deadline, f"the clock has only got to {clock.utcnow():%Y-%m-%d %H:%M:%S}")
@@ -118,7 +119,7 @@ class Pace:
             self._engine.tick()
             self._clock.move_to(due)
             return False
-        if not all(lifespan.working or lifespan.health().status != "ok" for lifespan in self.lifespans):
+        if not all(each.working or each.health().status in ("draining", "failed") for each in self.lifespans):
             return False
         busy = sum(service.busy() for lifespan in self.lifespans for service in lifespan.services)
         waiting_runs = len(set(self._gateway.waiters.values()) - {None})

@@ -2,12 +2,14 @@
 
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
 from fastapi_zeebe.testing import Harness, HarnessError
 from tests.support.bpmn import call_activity, exclusive, otherwise, process, service_task, user_task, when
+from tests.support.needs import need
 
 SPLIT = process("p", service_task("divide", retries=1), user_task("review"), service_task("elsewhere"))
 CHOICE = process("choice", exclusive("big", when("=n > 9", user_task("review")), otherwise()))
@@ -110,6 +112,7 @@ def test_branch(n):
 
 @pytest.mark.parametrize("options", [[], ["-p", "xdist", "-n", "2"]])
 def test_coverage_of_a_whole_run(tmp_path, options):
+    need(not options or find_spec("xdist"), "pytest-xdist is not installed")
     (tmp_path / "test_user.py").write_text(USER_TESTS)
     command = [sys.executable, "-m", "pytest", "-p", "fastapi_zeebe.testing.plugin", *options]
     environment = {"PYTHONPATH": str(Path(__file__).parents[2]), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}

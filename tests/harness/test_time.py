@@ -56,8 +56,8 @@ def test_a_year_of_daily_timers_with_a_type_that_asks_every_second(app, zeebe):
         assert [each.state for each in h.instances("p")] == ["COMPLETED"] * 365
         assert 10 < len(asked) < 1000
         asked.clear()
-        h.advance(3)
-        assert len(asked) >= 3
+        h.advance(60)
+        assert len(asked) == 60
 
 
 def test_back_offs_pass_only_with_the_clock(app, zeebe):
