@@ -1,0 +1,1 @@
+"""An order service: see `main.py` first."""

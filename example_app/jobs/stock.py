@@ -1,0 +1,43 @@
+"""Jobs that change the stock. A job can be delivered twice, so `once` commits their writes with a marker."""
+
+from sqlalchemy import update
+
+from example_app.database import CurrentOrder, Session, store
+from example_app.partners import Payments
+from example_app.tables import Product, Status
+from fastapi_zeebe import BpmnError, JobRouter
+
+jobs = JobRouter(concurrency=4, max_runtime=15)
+
+
+@jobs.job("reserve-stock", errors=["OUT_OF_STOCK"])
+@store.once()
+async def reserve_stock(order: CurrentOrder, session: Session) -> None:
+    """Take the order's quantity out of the stock."""
+    taken = await session.scalar(
+        update(Product)
+        .where(Product.sku == order.sku, Product.in_stock >= order.quantity)
+        .values(in_stock=Product.in_stock - order.quantity)
+        .returning(Product.sku)
+    )
+    if taken is None:
+        raise BpmnError("OUT_OF_STOCK")
+    order.status = Status.RESERVED
+
+
+@jobs.job("reject-order")
+async def reject_order(order: CurrentOrder, session: Session) -> None:
+    """Record that the order cannot be filled. Doing so twice does no harm."""
+    order.status = Status.REJECTED
+    await session.commit()
+
+
+@jobs.job("cancel-order")
+@store.once()
+async def cancel_order(order: CurrentOrder, payment_id: str, payments: Payments, session: Session) -> None:
+    """Withdraw the request for payment, and put the goods back."""
+    await payments.void(payment_id)
+    await session.execute(
+        update(Product).where(Product.sku == order.sku).values(in_stock=Product.in_stock + order.quantity)
+    )
+    order.status = Status.CANCELLED
