@@ -43,7 +43,8 @@ class Lease:
         self._renewal: asyncio.Task[None] | None = None
         self.redeliveries = self.renewals = 0
         self.given_up = False
-        self._begin(now - job.age)
+        self.deadline = now - job.age + length
+        self.renew_at = now - job.age + length * _RENEW_AFTER
 
     def remaining(self) -> float:
         return self.deadline - self._context.clock.now()
@@ -53,7 +54,7 @@ class Lease:
         self.redeliveries += 1
         self._job.lease_token = delivery.lease_token
         self._job.retries = delivery.retries
-        self._begin(self._context.clock.now() - delivery.age)
+        self._extend(self._context.clock.now() - delivery.age)
 
     def lose(self) -> None:
         self.deadline = -math.inf
@@ -76,9 +77,11 @@ class Lease:
         # The report takes time to arrive, and must do so before the deadline.
         return self.remaining() > min(self._length / 10, 1)
 
-    def _begin(self, at: float) -> None:
-        self.deadline = at + self._length
-        self.renew_at = at + self._length * _RENEW_AFTER
+    def _extend(self, since: float) -> None:
+        # A delivery that was long on its way may be older than the latest renewal, and the other way round.
+        if since + self._length > self.deadline:
+            self.deadline = since + self._length
+            self.renew_at = since + self._length * _RENEW_AFTER
 
     async def _renew(self) -> None:
         sent, redeliveries = self._context.clock.now(), self.redeliveries
@@ -95,6 +98,6 @@ class Lease:
         except Exception as error:
             log.warning("the lease of job %s was not renewed: %s", self._job.key, type(error).__name__)
         else:
-            if redeliveries == self.redeliveries and self.remaining() > 0:
+            if self.remaining() > 0:
                 self.renewals += 1
-                self._begin(sent)
+                self._extend(sent)

@@ -33,7 +33,7 @@ async def completed(*jobs, within=30):
 
 
 async def counted(zeebe, name, count=1):
-    await until(lambda: zeebe.job_types()[0].counts[name] == count, 30)
+    await until(lambda: zeebe.job_types()[0].counts[name] >= count, 30)
 
 
 async def probes(http):

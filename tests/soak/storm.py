@@ -1,0 +1,109 @@
+"""Replicas under uvicorn, each behind a door of its own, and the harm that is done to them."""
+
+import asyncio
+import json
+import signal
+import time
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+import psutil
+
+from tests.support.gateway import REFUSALS, Door, answer_late, lose_answer, never_answer
+from tests.support.servers import Server
+
+LEASE = 6
+FAULT_RATE = 0.02
+_FAULTS = [*REFUSALS.values(), lose_answer, lose_answer, answer_late(0.5), answer_late(2), never_answer]
+_SETTINGS = {"ZEEBE_LEASE": LEASE, "ZEEBE_POLL_WAIT": 1, "ZEEBE_REQUEST_TIMEOUT": 3}
+
+
+@dataclass
+class Record:
+    """Times are monotonic, which is one clock for all processes. A worker is one process's name."""
+
+    deliveries: dict = field(default_factory=lambda: defaultdict(list))  # By job: its time and worker.
+    harmed: dict = field(default_factory=lambda: defaultdict(list))  # By job: when a fault met a call about it.
+    outages: dict = field(default_factory=lambda: defaultdict(list))  # By worker: start and end.
+    killed: set = field(default_factory=set)
+    unclean_exits: list = field(default_factory=list)
+    events: Counter = field(default_factory=Counter)
+    usage: list = field(default_factory=list)  # Of the steady replica: jobs done by all, bytes and descriptors.
+
+
+class StormyDoor(Door):
+    def __init__(self, gateway, chance, record):
+        super().__init__(gateway)
+        self.stormy = True
+        self._chance, self._record = chance, record
+
+    async def respond(self, request):
+        if request.kind == "activation":
+            request.apply = self._noting_deliveries(request.apply, request.body["worker"])
+        if not self.stormy or self._chance.random() > FAULT_RATE:
+            return await request.apply()
+        self._record.events["faulty answers"] += 1
+        self._record.harmed[request.key].append(time.monotonic())
+        reply = await self._chance.choice(_FAULTS)(request)
+        if reply and request.kind == "activation" and reply[2].endswith(b"]}"):
+            for job in json.loads(reply[2])["jobs"]:
+                self._record.harmed[int(job["jobKey"])].append(time.monotonic())
+        return reply
+
+    def _noting_deliveries(self, apply, worker):
+        async def noting():
+            reply = await apply()
+            for job in json.loads(reply[2])["jobs"]:
+                self._record.deliveries[int(job["jobKey"])].append((time.monotonic(), worker))
+            return reply
+
+        return noting
+
+
+class Replica:
+    def __init__(self, number, door, folder, record, transport):
+        self.door, self.name, self.server = door, None, None
+        self._number, self._folder, self._record, self._transport = number, folder, record, transport
+        self._starts = 0
+
+    async def start(self):
+        self._starts += 1
+        self.name = f"replica-{self._number}.{self._starts}"
+        self.server = Server(
+            "tests.soak.app:app",
+            self._folder / f"{self.name}.log",
+            RUNS=self._folder / "runs",
+            ZEEBE_REST_ADDRESS=self.door.address,
+            ZEEBE_WORKER_NAME=self.name,
+            ZEEBE_TRANSPORT=self._transport,
+            **_SETTINGS,
+        )
+        await self.server.answers("/health/ready", 200)
+
+    async def stop(self):
+        self.server.signal()
+        if (code := await self.server.exited()) not in (0, -signal.SIGTERM):
+            self._record.unclean_exits.append((self.name, code))
+
+    async def sigterm(self):
+        await self.stop()
+        await self.start()
+
+    async def sigkill(self):
+        self._record.killed.add(self.name)
+        self.server.kill()
+        await self.start()
+
+    async def blip(self, seconds=1):
+        began = time.monotonic()
+        await self.door.shut()
+        await asyncio.sleep(seconds)
+        await self.door.open()
+        self._record.outages[self.name].append((began, time.monotonic()))
+
+    async def outage(self):
+        await self.blip(LEASE + 2)
+
+    def usage(self):
+        process = psutil.Process(self.server.process.pid)
+        return process.memory_info().rss, process.num_fds()
