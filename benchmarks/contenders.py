@@ -1,6 +1,8 @@
 """A worker with a stand-in gateway of its own, and one timed batch of its work."""
 
 import json
+import socket
+import statistics
 import sys
 import time
 from contextlib import ExitStack, closing
@@ -31,6 +33,15 @@ class Gateway(Child):
     def counts(self):
         """Waits until the jobs of the latest `supply` are done."""
         return json.loads(self.hear())
+
+    def round_trip(self):
+        with socket.create_connection(("127.0.0.1", self.port)) as connection:
+
+            def ask():
+                connection.sendall(b"GET /v2/topology HTTP/1.1\r\n\r\n")
+                connection.recv(1000)
+
+            return statistics.median(timed(ask) for _ in range(5))
 
 
 class Contender:

@@ -18,8 +18,11 @@ def pickup(effort):
     for transport in _TRANSPORTS:
         with Ours(transport, {"round_trip": 0.02, "starts_make_jobs": True}, note_starts=True) as app:
             app.ask("POST", "/pickups?count=3")
-            delays = Figures(app.ask("POST", "/pickups?count=7") for _ in range(effort.rounds))
-        target(f"time to the handler, {transport}", delays, "ms", at_most=0.022)
+            # Timers run late, so the round trip is measured too.
+            pairs = [(app.ask("POST", "/pickups?count=7"), app.gateway.round_trip()) for _ in range(effort.rounds)]
+        delays, round_trips = map(Figures, zip(*pairs, strict=True))
+        row(transport, delays.show("ms"), f"a bare round trip takes {round_trips.show('ms')}")
+        target(f"time beyond one round trip, {transport}", delays - round_trips, "ms", at_most=0.002)
 
 
 def latency(effort):

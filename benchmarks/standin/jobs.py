@@ -64,12 +64,13 @@ class JobQueue:
         if not right or self._owed <= 0:
             self._settled.set()
 
-    def fail(self, key, retries_intact):
-        if not retries_intact:
-            return self.complete(key, {})
-        self._counts["handed_back"] += 1
-        self._held.discard(key)
-        return self._offer(1)
+    def fail(self, key, retries_intact, back_off):
+        if retries_intact:
+            self._counts["handed_back"] += 1
+            self._held.discard(key)
+            self._loop.call_later(back_off, self._offer, 1)
+        else:
+            self.complete(key, {})
 
     def start(self):
         self._counts["started"] += 1

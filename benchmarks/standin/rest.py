@@ -77,7 +77,8 @@ class Connection(asyncio.Protocol):
             case ["jobs", "activation"]:
                 return self._activate(json.loads(body))
             case ["jobs", key, "failure"]:
-                self._queue.fail(int(key), json.loads(body)["retries"] == _JOB["retries"])
+                failure = json.loads(body)
+                self._queue.fail(int(key), failure["retries"] == _JOB["retries"], failure["retryBackOff"] / 1000)
             case ["jobs", _]:
                 pass  # A renewal. Leases never end here.
             case ["process-instances"]:

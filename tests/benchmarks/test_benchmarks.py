@@ -12,7 +12,7 @@ from benchmarks.processes import ROOT, Failed
 def test_a_section_prints_its_figures_and_verdicts():
     command = [sys.executable, "-m", "benchmarks", "--quick", "pickup"]
     output = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout
-    assert output.count("target at most 22.0 ms") >= 2
+    assert output.count("target at most 2.00 ms") >= 2
     assert " of 2 targets hold" in output
 
 
