@@ -33,6 +33,7 @@ def script(name, title):
 
 MEASUREMENTS = [
     peers.cpu,
+    peers.steady,
     peers.concurrency,
     peers.throughput,
     peers.defaults,
@@ -50,6 +51,9 @@ MEASUREMENTS = [
 ]
 SCRIPTS = [
     script("engine", "The embedded engine"),
+    script("harness", "Tests with the harness"),
+    script("cli", "Each command of the command line"),
+    script("camunda7", "Beside the Python clients of Camunda 7, on a real engine"),
 ]
 SECTIONS = {each.__name__: each for each in (*MEASUREMENTS, *SCRIPTS)}
 

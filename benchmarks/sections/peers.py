@@ -13,22 +13,31 @@ _PYZEEBE_PAUSE = 0.002
 
 def cpu(effort):
     """CPU per job: a backlog, a handler that returns at once, no network delay, 32 jobs at a time"""
-    results = in_turns(
-        {
-            "httpx": Ours("httpx"),
-            "SDK": Sdk(concurrency=32, pause=_SDK_PAUSE),
-            "fast": Ours("fast"),
-            "fast, one dependency": Ours("fast", handler="one_dependency"),
-            "pyzeebe": Pyzeebe(pause=_PYZEEBE_PAUSE),
-        },
-        effort,
-    )
+    results = in_turns(_side_by_side({}), effort)
     table(results)
     cpu_ratio(results, "httpx", "SDK", at_most=0.5)
     cpu_ratio(results, "fast", "pyzeebe", at_most=0.5)
     cpu_ratio(results, "fast, one dependency", "pyzeebe", at_most=0.75)
     cpu_ratio(results, "fast", "SDK")
     cpu_ratio(results, "httpx", "pyzeebe")
+
+
+def steady(effort):
+    """CPU per job with no backlog, so that polls bring few jobs each: 500 jobs a second, a round trip of 2 ms"""
+    results = in_turns(_side_by_side({"round_trip": 0.002}), effort, lambda each, jobs: each.work(jobs, 500))
+    table(results)
+    for name, peer in (("httpx", "SDK"), ("fast", "pyzeebe"), ("fast, one dependency", "pyzeebe")):
+        cpu_ratio(results, name, peer)
+
+
+def _side_by_side(gateway):
+    return {
+        "httpx": Ours("httpx", gateway),
+        "SDK": Sdk(gateway, concurrency=32, pause=_SDK_PAUSE),
+        "fast": Ours("fast", gateway),
+        "fast, one dependency": Ours("fast", gateway, handler="one_dependency"),
+        "pyzeebe": Pyzeebe(gateway, pause=_PYZEEBE_PAUSE),
+    }
 
 
 def concurrency(effort):
