@@ -3,6 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 SEED ?= 1
+SHOP_ADMIN_PASSWORD ?= admin
 COMPILE := $(BIN)/uv pip compile pyproject.toml --all-extras --group test --group check --universal \
 	--python-version 3.11 --no-header --no-annotate --quiet
 
@@ -12,7 +13,8 @@ demo: $(INSTALLED)
 	ZEEBE_REST_ADDRESS=embedded $(BIN)/python -m example_app.demo
 
 run: $(INSTALLED)
-	ZEEBE_REST_ADDRESS=embedded $(BIN)/uvicorn example_app.main:app
+	@echo "The jobs page is http://127.0.0.1:8000/admin/ (user admin, password $(SHOP_ADMIN_PASSWORD))"
+	ZEEBE_REST_ADDRESS=embedded SHOP_ADMIN_PASSWORD="$(SHOP_ADMIN_PASSWORD)" $(BIN)/uvicorn example_app.main:app
 
 test: $(INSTALLED)
 	$(BIN)/pytest $(ARGS)

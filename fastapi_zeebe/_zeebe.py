@@ -141,8 +141,16 @@ class Zeebe(JobRouter):
         if live := self._live:
             live.on_loop(lambda: live.worker.remove(type))
 
-    def admin_router(self, *, dependencies: Sequence[params.Depends], prefix: str = "") -> APIRouter:
-        """Routes for the job catalogue, live state, pause and resume. `dependencies` are what guards them."""
+    def admin_router(
+        self, *, dependencies: Sequence[params.Depends], prefix: str = "", bpmn_js_url: str | None = None
+    ) -> APIRouter:
+        """The jobs page, and JSON routes for the job catalogue, live state, pause and resume.
+
+        Args:
+            dependencies: Guard every route, the page too.
+            prefix: The page is at `<prefix>/`.
+            bpmn_js_url: Your own copy of `bpmn-viewer.production.min.js`, instead of the pinned one on a CDN.
+        """
         from fastapi_zeebe._web.admin import AdminView, admin_router
 
         view = AdminView(
@@ -153,7 +161,7 @@ class Zeebe(JobRouter):
             resume=self.resume,
             connection=self._link.get,
         )
-        return admin_router(view, dependencies=dependencies, prefix=prefix)
+        return admin_router(view, dependencies=dependencies, prefix=prefix, bpmn_js_url=bpmn_js_url)
 
     def add_service(self, factory: Callable[[ServiceContext], Service]) -> None:
         """Have each lifespan make a service, and start and drain it with the worker."""

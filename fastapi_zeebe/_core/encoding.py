@@ -137,8 +137,8 @@ class Encoder:
         if isinstance(value, bytes | bytearray):
             return self._bytes(bytes(value), depth)
         try:
-            plain = to_jsonable_python(value)
-        except ValueError:
+            plain = to_jsonable_python(value, fallback=_by_its_own_schema)
+        except (ValueError, PydanticUserError):
             raise _Refused(f"{type(value).__name__} has no JSON form") from None
         # A subclass of int, float or str may come back as it is.
         plain = next((base(plain) for base in (int, float, str) if isinstance(plain, base)), plain)
@@ -192,6 +192,10 @@ def _serializer(record: type) -> tuple[SchemaSerializer, bool]:
     adapter: TypeAdapter[Any] = TypeAdapter(record)
     adapter.rebuild(raise_errors=True)
     return adapter.serializer, "'when_used': 'json" in repr(adapter.core_schema)
+
+
+def _by_its_own_schema(value: Any) -> Any:
+    return _serializer(value.__class__)[0].to_python(value, mode="json")
 
 
 def _merge(typed: Any, as_json: Any) -> Any:

@@ -94,6 +94,8 @@ class JobMetrics:
         self._shared = shared
         self.labels = {"messaging.system": shared.system, "messaging.destination.name": job_type}
         self.counts = Counter(dict.fromkeys(_COUNTERS, 0))
+        for name in _COUNTERS:
+            self.count(name, 0)  # Prometheus's increase() misses a series that begins at 1.
 
     def count(self, name: str, amount: int = 1) -> None:
         self.counts[name] += amount
