@@ -13,7 +13,7 @@ from uuid import uuid4
 from pydantic import BaseModel
 
 from fastapi_zeebe._client.connection import Connection
-from fastapi_zeebe._client.transports.proxies import proxy_for
+from fastapi_zeebe._client.transports.proxies import origin_of, proxy_for
 from fastapi_zeebe._core.backend import Poll
 from fastapi_zeebe._core.environment import Environment
 from fastapi_zeebe._core.errors import ConfigurationError, EngineRejected, TlsRefused, Unauthorized, ZeebeError
@@ -120,7 +120,7 @@ async def _steps(connection: Connection, tenants: Sequence[str]) -> AsyncIterato
 
 async def _reach(settings: ZeebeSettings) -> Result:
     address = settings.rest_address
-    proxy = proxy_for(address)
+    proxy = proxy_for(origin_of(address))
     parts = urlsplit(proxy or address)
     place = f"{parts.hostname}:{parts.port or (443 if parts.scheme == 'https' else 80)}"
     what, setting = ("the proxy ", "HTTP_PROXY, HTTPS_PROXY and NO_PROXY") if proxy else ("", "ZEEBE_REST_ADDRESS")

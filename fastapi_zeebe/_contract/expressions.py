@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias
 
 from fastapi_zeebe._bpmn import Element
-from fastapi_zeebe._feel import FeelError, parse
+from fastapi_zeebe._feel import FeelError, FeelSyntaxError, parse
 
 Path: TypeAlias = tuple[str, ...]
 
@@ -42,7 +42,7 @@ def constant_of(written: str) -> Any:
     """The value of a text or of an expression that reads nothing, and else `None`."""
     if not written.startswith("="):
         return written
-    with suppress(FeelError):
+    with suppress(FeelError, FeelSyntaxError):
         expression = parse(written[1:])
         return None if expression.names else expression.evaluate({})
     return None
@@ -54,7 +54,7 @@ def paths_read(written: str) -> list[Path]:
         return []
     try:
         expression = parse(written[1:])
-    except FeelError:
+    except (FeelError, FeelSyntaxError):
         return []
     names = expression.names - expression.filter_names
     paths: dict[Path, None] = {(name,): None for name in sorted(names)}

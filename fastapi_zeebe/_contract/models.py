@@ -1,5 +1,6 @@
 """A set of models as the check and the scaffold see it: where jobs arise, and what lies around each element."""
 
+import glob
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -9,14 +10,13 @@ from pathlib import Path
 from typing import Literal
 
 from fastapi_zeebe._bpmn import BpmnModelError, Element, EventKind, Kind, Model, read_bpmn
-from fastapi_zeebe._client.resources import _matching
 from fastapi_zeebe._contract.camunda7 import in_zeebe_terms
 from fastapi_zeebe._contract.expressions import Pattern, pattern_of
 from fastapi_zeebe._core.errors import ConfigurationError
 
 _USER_TASK_JOB = "io.camunda.zeebe:userTask"
 _CAMUNDAS_OWN = re.compile(r"io\.camunda[.:]")
-_MODEL_SUFFIXES = (".bpmn", ".bpmn20.xml")
+_OTHER_SUFFIXES = (".dmn", ".form", ".rpa")
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,10 +36,11 @@ class Site:
 
 
 class Models:
-    """The executable processes of some files."""
+    """The executable processes of some files. `others` are the decisions and forms that were named with them."""
 
-    def __init__(self, models: Iterable[Model]) -> None:
+    def __init__(self, models: Iterable[Model], others: Iterable[Path]) -> None:
         self.models = list(models)
+        self.files = [*(Path(model.name) for model in self.models), *others]
         self._files = {process: model.name for model in self.models for process in model.executable_processes}
         self.processes = list(self._files)
         self.elements = [element for process in self.processes for element in process.walk()]
@@ -88,15 +89,17 @@ def is_among(name: str, patterns: Iterable[str]) -> bool:
 
 
 def read_models(paths: Iterable[str | os.PathLike[str]]) -> Models:
-    """Each path is a file, a folder or a pattern. Decisions and forms among them are passed over."""
+    """Each path is a file, a folder or a pattern."""
     files: dict[Path, Path] = {}
     for given in paths:
         for path in _files_at(os.fspath(given)):
             files.setdefault(path.resolve(), shortened(path))
-    if not files:
+    others = [path for path in files.values() if path.suffix.lower() in _OTHER_SUFFIXES]
+    models = [path for path in files.values() if path.suffix.lower() not in _OTHER_SUFFIXES]
+    if not models:
         raise ConfigurationError("there is no BPMN model to read: name the files, or set Zeebe(deploy=[...])")
     try:
-        return Models(in_zeebe_terms(read_bpmn(path.read_bytes(), str(path))) for path in files.values())
+        return Models((in_zeebe_terms(read_bpmn(path.read_bytes(), str(path))) for path in models), others)
     except BpmnModelError as error:
         raise ConfigurationError(f"cannot read the model {error}") from None
 
@@ -106,13 +109,17 @@ def shortened(path: Path) -> Path:
 
 
 def _files_at(given: str) -> list[Path]:
-    try:
-        found = sorted(Path(given).absolute().rglob("*")) if os.path.isdir(given) else _matching(given)
-    except ConfigurationError:
-        raise ConfigurationError(f"there is no model at {given!r} (looked from {Path.cwd()})") from None
     if os.path.isfile(given):
-        return [path for path in found if path.suffix.lower() not in (".dmn", ".form")]
-    return [path for path in found if path.name.lower().endswith(_MODEL_SUFFIXES) and path.is_file()]
+        return [Path(given).absolute()]
+    if os.path.isdir(given):
+        found, suffixes = Path(given).absolute().rglob("*"), (".bpmn", ".bpmn20.xml", *_OTHER_SUFFIXES)
+    else:
+        found = (Path(name).absolute() for name in glob.glob(given, recursive=True))
+        suffixes = (".bpmn", ".xml", *_OTHER_SUFFIXES)
+    files = sorted(path for path in found if path.is_file())
+    if not files:
+        raise ConfigurationError(f"there is no model at {given!r} (looked from {Path.cwd()})")
+    return [path for path in files if path.name.lower().endswith(suffixes)]
 
 
 def _sites_of(element: Element) -> Iterator[Site]:

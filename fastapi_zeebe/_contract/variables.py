@@ -53,7 +53,7 @@ class _Family:
     ) -> None:
         self._uses, self._order, self._refused = uses, order, refused
         self._reads: dict[Path, list[Use]] = {}
-        self._shared: dict[Path, list[Use]] = {}
+        self._shared: dict[Path, dict[Moment, Use]] = {}
         self._local: dict[tuple[Path, Element], Use] = {}
         self._read_at: set[tuple[Path, Element]] = set()
         self._names: dict[Path, dict[str, None]] = {}
@@ -70,7 +70,8 @@ class _Family:
     def add_write(self, use: Use) -> None:
         self._names.setdefault(use.path[:-1], {})[use.path[-1]] = None
         if use.within is None:
-            self._shared.setdefault(use.path, []).append(use)
+            by_moment = self._shared.setdefault(use.path, {})
+            by_moment[use.moment] = use  # A handler's comes after the model's.
         else:
             self._local[use.path, use.within] = use
 
@@ -151,19 +152,19 @@ class _Family:
 
     def _earlier_write(self, read: Use, path: Path) -> Use | None:
         origin = self._following(path, False, read.job_type is None).get(read.moment)
-        return next((each for each in self._shared[path] if each.moment == origin), None) if origin else None
+        return self._shared[path][origin] if origin else None
 
     def _follow(self, path: Path, undisturbed: bool, by_handlers: bool) -> dict[Moment, Moment]:
         stops = self._uses.foreign if undisturbed else set()
         if undisturbed and path in self._reads:  # Else nothing would ever read what was set.
             stops = stops | self._uses.arrivals
-        writes = [each for each in self._shared.get(path, ()) if each.job_type or not by_handlers]
+        writes = [each for each in self._shared.get(path, {}).values() if each.job_type or not by_handlers]
         return self._order.after((each.moment for each in writes), stop_at=stops)
 
     def _follow_first_reads(self, path: Path, other: Path) -> dict[Moment, Moment]:
         """What follows the reads of one that can happen before the other is set. In a loop, all else follows too."""
         reads = self._reads[path]
-        setters = {each.element for each in self._shared.get(other, ())}
+        setters = {each.element for each in self._shared.get(other, {}).values()}
         setters |= {each.element for each in reads if (other, each.element) in self._local}
         starts = {process_of(each.element) for each in reads}
         before = self._order.after(((process, "entered") for process in starts), stop_at=setters)

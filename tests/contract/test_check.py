@@ -5,9 +5,11 @@ import pytest
 from fastapi import FastAPI
 
 from fastapi_zeebe import ConfigurationError, Defer, TaskHeader, Zeebe
+from fastapi_zeebe._inspection import findings_for
 from fastapi_zeebe.testing import assert_contract
 from tests.contract.support import CAMUNDA_7, app_of, findings, found
 from tests.support import bpmn as b
+from tests.support.needs import shared
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
 
@@ -164,3 +166,8 @@ def test_a_check_of_nothing_is_an_error():
         assert_contract(app_of({"a": work}))
     with pytest.raises(ConfigurationError, match="no Zeebe"):
         assert_contract(FastAPI())
+
+
+def test_other_peoples_models_have_only_tasks_without_handlers():
+    results = findings_for(app_of({}), [shared("models")], external=(), ignore=())
+    assert {each.kind for each in results} == {"no-handler"}

@@ -40,9 +40,9 @@ ORDER = b.process(
 )
 
 
-def awkward_model():
-    readable = {f"out{at}": f"=`{name}`" for at, name in enumerate(AWKWARD)}
-    everything = {"inputs": dict.fromkeys(AWKWARD, "=1"), "headers": dict.fromkeys(AWKWARD, '"\\')}
+def awkward_model(variables):
+    readable = {f"out{at}": f"=`{name}`" for at, name in enumerate(variables)}
+    everything = {"inputs": dict.fromkeys(variables, "=1"), "headers": dict.fromkeys(AWKWARD, '"\\')}
     tasks = [b.service_task(f"t{at}", name, name=name) for at, name in enumerate(AWKWARD)]
     return b.process("class", *tasks, b.service_task("in", **everything), b.service_task("out", outputs=readable))
 
@@ -74,14 +74,16 @@ def _mypy_finds_the_library(monkeypatch):
 def test_other_peoples_models():
     files = sorted(shared("models").rglob("*.bpmn"))
     skipped = scaffold_and_test({f"m{number}-{path.name}": path.read_bytes() for number, path in enumerate(files)})
-    assert len(skipped) <= len(files) // 4, skipped
+    assert len(skipped) <= len(files) // 10
+    assert all("to be deployed, but not found" in reason for _, reason in skipped)  # They call another file.
 
 
 @pytest.mark.timeout(400)
 def test_awkward_models():
     models = {
         "order.bpmn": ORDER,
-        "class.bpmn": awkward_model(),
+        "class.bpmn": awkward_model([name for name in AWKWARD if name.isascii() and name.isidentifier()]),
+        "invalid.bpmn": awkward_model(AWKWARD),
         "test.bpmn": b.process("p", b.service_task("a", "=kind"), executable=False),
         "1 (copy).bpmn": b.process(
             "p", b.service_task("a", inputs={"orderId": "=order_id"}), b.service_task("b", "=x")
@@ -90,7 +92,7 @@ def test_awkward_models():
         "seven.bpmn": CAMUNDA_7.format(code="X", header="url"),
     }
     skipped = dict(scaffold_and_test({name: model.encode() for name, model in models.items()}))
-    assert skipped.keys() == {"loop", "seven"}
+    assert skipped.keys() == {"invalid", "loop", "seven"}
 
 
 def test_what_the_model_tells_is_in_the_handlers():
@@ -106,6 +108,14 @@ def test_what_the_model_tells_is_in_the_handlers():
     assert "HERE / '../order.bpmn'" in source
     assert "DECLINED" not in source  # One of the two tasks does not catch it.
     assert "assign" not in source
+
+
+def test_decisions_that_are_named_are_deployed_too():
+    decision = min(shared("models").rglob("*.dmn"))
+    Path("order.bpmn").write_text(ORDER)
+    Path("rules.dmn").write_bytes(decision.read_bytes())
+    write_scaffold(["."], Path(), [], force=False)
+    assert 'MODELS = [HERE / "order.bpmn", HERE / "rules.dmn"]' in Path("order_jobs.py").read_text()
 
 
 @given(st.text(st.sampled_from("\"\\'a \n\0\u202e{") | st.characters(), max_size=200))

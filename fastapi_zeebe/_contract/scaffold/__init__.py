@@ -22,11 +22,11 @@ class Scaffold:
 
 def scaffold(models: Models, folder: Path, external: list[str]) -> Scaffold:
     """The files are named after the first model, and refer to the models from `folder`."""
-    module = f"{snake_case(Path(models.models[0].name).stem, 'process')}_jobs"
+    module = f"{snake_case(models.files[0].stem, 'process')}_jobs"
     if module.startswith("test_"):  # Pytest would collect it.
         module = f"process_{module}"
     outline = Outline(models, external)
-    paths = [Path(os.path.relpath(Path(each.name).resolve(), folder.resolve())).as_posix() for each in models.models]
+    paths = [Path(os.path.relpath(each.resolve(), folder.resolve())).as_posix() for each in models.files]
     rehearsal = rehearse(models, outline)
     files = {
         folder / f"{module}.py": handlers_source(outline, paths),

@@ -1,5 +1,6 @@
 """The source of the module of handlers."""
 
+import ast
 import re
 from collections.abc import Iterator, Sequence
 
@@ -19,7 +20,6 @@ _IMPORTS = (
 )
 _IMPORTED = [name for group in _IMPORTS for names in group.values() for name in names]
 _TYPES = ("bool", "dict", "float", "list", "str")
-_DOCSTRING_OR_TEXT = re.compile(r'"""(?:[^\\]|\\.)*?"""|"(?:[^"\\]|\\.)*"')
 _MOST_PLACES = 3
 
 
@@ -44,7 +44,7 @@ def handlers_source(outline: Outline, paths: Sequence[str]) -> str:
 
 
 def _imports(body: str) -> Iterator[str]:
-    used = set(re.findall(r"\w+", _DOCSTRING_OR_TEXT.sub("", body)))
+    used = {node.id for node in ast.walk(ast.parse(body)) if isinstance(node, ast.Name)}
     for group in _IMPORTS:
         for module, names in group.items():
             if needed := [name for name in names if name in used]:
@@ -60,8 +60,10 @@ def _fields(outputs: Sequence[Value]) -> dict[str, Value]:
 
 
 def _field(name: str, value: Value) -> str:
-    alias = "" if to_camel(name) == value.name else f" = Field(serialization_alias={literal(value.name)})"
-    return f"    {name}: {value.annotation}{alias}"
+    declared = f"{name}: {value.annotation}"
+    if to_camel(name) == value.name:
+        return f"    {declared}"
+    return "\n".join(bracketed(f"{declared} = Field(", [f"serialization_alias={literal(value.name)}"], ")", "    "))
 
 
 def _signature(handler: Handler, function: str, result: str, outline: Outline) -> Iterator[str]:
@@ -83,9 +85,11 @@ def _signature(handler: Handler, function: str, result: str, outline: Outline) -
 
 def _parameter(value: Value, name: str, marker: str) -> str:
     annotation = value.annotation if value.required or value.annotation == "Any" else f"{value.annotation} | None"
-    if marker:
-        annotation = f"Annotated[{annotation}, {marker}({literal(value.name)})]"
-    return f"{name}: {annotation}" + ("" if value.required else " = None")
+    default = "" if value.required else " = None"
+    if not marker:
+        return f"{name}: {annotation}{default}"
+    items = [annotation, f"{marker}({literal(value.name)})"]
+    return "\n".join(bracketed(f"{name}: Annotated[", items, f"]{default}", "    ")).lstrip()
 
 
 def _body(handler: Handler, result: str, fields: dict[str, Value]) -> Iterator[str]:

@@ -44,7 +44,10 @@ def literal(value: Any) -> str:
         return "{" + ", ".join(f"{literal(key)}: {literal(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
         return "[" + ", ".join(map(literal, value)) + "]"
-    return '"' + _escaped(value).replace('"', '\\"') + '"' if isinstance(value, str) else repr(value)
+    if not isinstance(value, str):
+        return repr(value)
+    quote = "'" if value.count('"') > value.count("'") else '"'
+    return quote + _escaped(value).replace(quote, f"\\{quote}") + quote
 
 
 def bracketed(opening: str, items: Sequence[str], closing: str, indent: str = "") -> list[str]:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from fastapi_zeebe._contract.models import Models
@@ -31,9 +30,9 @@ class Rehearsal:
 def rehearse(models: Models, outline: Outline) -> Rehearsal:
     engine = Engine()
     try:
-        engine.deploy((Path(model.name).name, model.xml.encode()) for model in models.models)
+        engine.deploy((str(path), path.read_bytes()) for path in models.files)
     except Rejection as rejection:
-        return Rehearsal(refusal=f"the model: {' '.join(str(rejection).split())}")
+        return Rehearsal(refusal=" ".join(str(rejection).split("errors:", 1)[-1].split()))
     engine.pin_clock(engine.now())
     started = [process.id for process in models.processes if process.none_start_event]
     return Rehearsal([_run(engine, process_id, outline, len(models.sites)) for process_id in started])

@@ -11,7 +11,7 @@ _TEXT = "example"
 _NAME = r"(?<![\w.])([A-Za-z_][\w.]*)"
 _ALONE = re.compile(rf"=\s*(?:not\s*\(\s*)?{_NAME}\s*\)?\s*")
 _COMPARED = re.compile(rf'{_NAME}\s*(?:[<>!]?=|[<>])\s*(true\b|false\b|"[^"\\]*"|-?\d+(?:\.\d+)?)')
-_ANNOTATIONS = {bool: "bool", str: "str", int: "float", float: "float", Decimal: "float", list: "list[Any]"}
+_ANNOTATIONS = {bool: "bool", str: "str", float: "float", list: "list[Any]"}
 
 
 class Samples:
@@ -50,8 +50,10 @@ class Samples:
 
 
 def annotation_of(value: Any) -> str:
+    if isinstance(value, Decimal):
+        return "int" if str(value).lstrip("-").isdecimal() else "float"
     return "dict[str, Any]" if isinstance(value, dict) else _ANNOTATIONS.get(type(value), "Any")
 
 
 def value_of(annotation: str) -> Any:
-    return {"bool": True, "float": 1, "list[Any]": [], "dict[str, Any]": {}}.get(annotation, _TEXT)
+    return {"bool": True, "int": 1, "float": 1.5, "list[Any]": [], "dict[str, Any]": {}}.get(annotation, _TEXT)
