@@ -4,6 +4,7 @@ import asyncio
 import math
 from contextvars import Context
 
+from fastapi_zeebe._client.deadline import sent_within
 from fastapi_zeebe._core.cancellation import Cause
 from fastapi_zeebe._core.errors import Conflict, NotFound
 from fastapi_zeebe._core.job import Job
@@ -87,7 +88,7 @@ class Lease:
         sent, redeliveries = self._context.clock.now(), self.redeliveries
         try:
             # The call may wait for its turn or for a token, and must not reach the job's next holder.
-            async with asyncio.timeout(self.remaining()):
+            async with sent_within(self.remaining()):
                 await self._context.backend.renew(self._job, self._length, max(self.remaining() / 2, 0.05))
         except NotFound:
             self.lose()

@@ -1,8 +1,8 @@
 """Getting an outcome to the engine, however the network behaves."""
 
-import asyncio
 from dataclasses import replace
 
+from fastapi_zeebe._client.deadline import sent_within
 from fastapi_zeebe._core.clock import Alarm
 from fastapi_zeebe._core.errors import (
     Conflict,
@@ -81,7 +81,7 @@ async def _release(job: Job, lease: Lease, outcome: Fail | HandBack | Defer, con
             outcome = replace(outcome, retries=max(min(outcome.retries, job.retries - 1), 0))
         try:
             # The call may wait for its turn or for a token, and must not go out after the lease.
-            async with asyncio.timeout(lease.remaining()):
+            async with sent_within(lease.remaining()):
                 await _send_release(job, outcome, context)
             return outcome
         except NotFound:

@@ -62,6 +62,7 @@ async def test_engine_goes_away_in_mid_poll(door, make_zeebe):
     await away_in_mid_poll(door, make_zeebe(), 1)
 
 
+@pytest.mark.once
 @pytest.mark.skipif(not os.environ.get("CI"), reason="it takes a minute: set CI=1")
 @pytest.mark.parametrize("make_zeebe", ["httpx"], indirect=True)
 async def test_engine_goes_away_for_a_minute_with_default_times(door, make_zeebe):

@@ -10,6 +10,7 @@ from tests.soak.verdict import Run, judge
 from tests.support.needs import ROOT
 
 
+@pytest.mark.once
 @pytest.mark.timeout(300)
 def test_short_soak():
     command = [sys.executable, "-m", "tests.soak", "--seed", "1", "--jobs", "1200"]
