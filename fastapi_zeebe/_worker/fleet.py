@@ -67,8 +67,11 @@ class RedisCoordinator:
         with self._noting_outage():
             try:
                 await self._sync_pauses()
-            except AuthenticationError:
-                raise ConfigurationError("Redis refuses the credentials in redis_url") from None
+            except RedisError as error:
+                # Older releases wrap it, on a Unix socket.
+                if any(isinstance(each, AuthenticationError) for each in (error, error.__context__)):
+                    raise ConfigurationError("Redis refuses the credentials in redis_url") from None
+                raise
             self.available = True
         self._keeper = asyncio.create_task(self._keep(), name="zeebe redis")
 

@@ -1,5 +1,6 @@
 import asyncio
 import sys
+import time
 from collections import Counter
 
 import pytest
@@ -37,10 +38,11 @@ async def test_replicas_share_one_rate(stage, redis):
 
 
 async def test_the_shared_window_moves_on(stage, redis):
-    jobs = stage.jobs("a", 8)
+    jobs, began = stage.jobs("a", 8), time.monotonic()
     async with stage.replica(replica_with(redis, nothing, rate_limit="5/second")):
         await all_completed(jobs)
-    assert {job.deliveries for job in jobs} == {1}
+    assert time.monotonic() - began >= 1
+    assert {job.retries for job in jobs} == {3}
 
 
 async def test_one_value_runs_on_one_replica_at_a_time(stage, redis):
