@@ -1,5 +1,6 @@
 """The arguments that come from the job itself: variables, task headers, the job and its user task."""
 
+import copy
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Literal, TypeAlias, get_origin
 
@@ -136,7 +137,7 @@ def _absent(parameter: Parameter) -> Reader:
 def _default_of(parameter: Parameter) -> Any:
     if parameter.default is EMPTY and parameter.field is not None:
         return parameter.field.get_default(call_default_factory=True)
-    return parameter.default
+    return copy.deepcopy(parameter.default)  # As in a route: what one job does to it must not reach the next.
 
 
 def _alias(parameter: Parameter) -> str | None:

@@ -61,12 +61,12 @@ def parameters_of(function: Callable[..., Any]) -> list[Parameter]:
                 "or take them all with Annotated[dict, Variables()]"
             )
         if not (isinstance(function, functools.partial) and parameter.name in function.keywords):
-            parameters.append(_classify(parameter, _resolve(parameter.annotation, function, parameter.name)))
+            parameters.append(_read(parameter, function))
     return parameters
 
 
 def return_type_of(function: Callable[..., Any]) -> Any:
-    return _resolve(_signature(function).return_annotation, function, "return")
+    return _resolve(_signature(function).return_annotation, function, "return", {})
 
 
 def union_members(annotation: Any) -> tuple[Any, ...]:
@@ -91,12 +91,39 @@ def layers_of(function: Callable[..., Any]) -> Iterator[Callable[..., Any]]:
 
 def _signature(function: Callable[..., Any]) -> inspect.Signature:
     try:
+        if sys.version_info >= (3, 14):  # It would else evaluate the annotations, and fail on an unknown name.
+            from annotationlib import Format
+
+            return inspect.signature(function, annotation_format=Format.FORWARDREF)
         return inspect.signature(function)
     except (TypeError, ValueError):
         raise ConfigurationError("it has no signature to read: use a function, or wrap it in one") from None
 
 
-def _resolve(annotation: Any, function: Callable[..., Any], name: str) -> Any:
+def _read(parameter: inspect.Parameter, function: Callable[..., Any]) -> Parameter:
+    """The type of a dependency may be imported for type checkers only, as in a route. No other may be unknown."""
+    unknown: dict[str, Any] = {}
+    refusal: ConfigurationError | None = None
+    while True:
+        try:
+            read = _classify(parameter, _resolve(parameter.annotation, function, parameter.name, unknown))
+        except ConfigurationError as error:
+            refusal = refusal or error
+            if not isinstance(cause := error.__cause__, NameError) or not cause.name or cause.name in unknown:
+                raise refusal from refusal.__cause__
+            unknown[cause.name] = _Unknown
+            continue
+        if refusal and (read.source is not Source.DEPENDENCY or read.marker.dependency is _Unknown):
+            raise refusal
+        return read
+
+
+class _Unknown:
+    def __class_getitem__(cls, _: object) -> type:
+        return cls
+
+
+def _resolve(annotation: Any, function: Callable[..., Any], name: str, unknown: dict[str, Any]) -> Any:
     if annotation is EMPTY:
         return Any
     *_, owner = layers_of(function)
@@ -104,7 +131,7 @@ def _resolve(annotation: Any, function: Callable[..., Any], name: str) -> Any:
     namespace = getattr(owner, "__globals__", None) or (vars(module) if module else {})
     try:
         holder = types.SimpleNamespace(__annotations__={name: annotation})
-        annotation = get_type_hints(holder, namespace, include_extras=True)[name]
+        annotation = get_type_hints(holder, namespace, unknown, include_extras=True)[name]
     except Exception as error:
         raise ConfigurationError(
             f"the annotation of {name!r} cannot be resolved ({error}): define or import the type at module level"

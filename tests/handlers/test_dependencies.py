@@ -411,3 +411,26 @@ def test_a_job_cannot_be_built_from_a_request():
     for endpoint in (as_body, as_class):
         with pytest.raises(FastAPIError):
             FastAPI().post("/")(endpoint)
+
+
+def seven():
+    return 7
+
+
+def test_a_dependencys_type_may_be_known_to_type_checkers_only():
+    async def handler(one: "Pool[Row]" = Depends(seven), two: "Annotated[Pool, Depends(seven)]" = 0):  # noqa: F821
+        return {"sum": one + two}
+
+    async def unknown_dependency(one: "Annotated[int, Depends(local)]"): ...  # noqa: F821
+
+    assert run(handler).variables == {"sum": 14}
+    with pytest.raises(ConfigurationError, match="'local' is not defined"):
+        run(unknown_dependency)
+
+
+def test_one_job_cannot_change_anothers_default():
+    async def handler(seen: list[int] = []):  # noqa: B006
+        seen.append(1)
+        return {"seen": seen}
+
+    assert run(handler).variables == run(handler).variables == {"seen": [1]}
