@@ -1,6 +1,7 @@
 """What only the engine's history knows: whether a start was applied, and how an instance ended."""
 
 import asyncio
+import base64
 import uuid
 from contextlib import suppress
 from typing import Any
@@ -15,6 +16,15 @@ from fastapi_zeebe._core.options import Backoff
 _VARIABLES = "/history/variable-instance"
 _UNPARSED = {"deserializeValues": "false"}
 _LOOK_AGAIN = Backoff(initial=0.02, factor=1.5, max=0.5)
+
+
+async def with_bytes(rest: Rest, variables: list[Any]) -> list[Any]:
+    """The history lists a variable of type Bytes without its value."""
+    for each in variables:
+        if each["type"] == "Bytes":
+            content = await rest.read(f"{_VARIABLES}/{segment(each['id'])}/data", binary=True)
+            each["value"] = base64.b64encode(content).decode()
+    return variables
 
 
 class History:
@@ -66,7 +76,7 @@ class History:
         rows = await self._rest.read(_VARIABLES, {"processInstanceId": key, "executionIdIn": key} | _UNPARSED)
         if not rows:  # It has a start id at least.
             raise EngineRejected("the engine keeps no history of variables")
-        return {row["name"]: row for row in rows}
+        return {row["name"]: row for row in await with_bytes(self._rest, rows)}
 
     async def _has_variables(self) -> bool:
         """The REST API does not tell the history level."""

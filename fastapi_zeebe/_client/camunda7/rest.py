@@ -30,12 +30,12 @@ class Rest:
                 await asyncio.sleep(_AFTER_CLASH.delay(clashes))
         raise EngineUnavailable(f"the call clashed with other transactions {_ATTEMPTS} times")
 
-    async def read(self, path: str, query: Mapping[str, Any] | None = None, timeout: float | None = None) -> Any:
+    async def read(self, path: str, query: Mapping[str, Any] | None = None, **options: Any) -> Any:
         """A look-up changes nothing, so the call that needs it was surely not applied when it fails."""
         if query:
             path += "?" + urlencode({name: "true" if value is True else value for name, value in query.items()})
         try:
-            return await self.channel.send("GET", path, timeout=timeout)
+            return await self.channel.send("GET", path, **options)
         except OutcomeUnknown as error:
             status = f" ({error.status})" if error.status else ""
             raise EngineUnavailable(f"a look-up in the engine failed{status}") from None

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 from fastapi_zeebe._client.camunda7.errors import expected, no_counterpart
+from fastapi_zeebe._client.camunda7.history import with_bytes
 from fastapi_zeebe._client.camunda7.rest import Rest, for_tenant, tenant_of
 from fastapi_zeebe._client.camunda7.variables import PartlyReadable, read_variables, write_variables
 from fastapi_zeebe._core.backend import Page, SearchKind
@@ -47,7 +48,7 @@ def _read_instance(row: _Row) -> ProcessInstance:
     return ProcessInstance(
         key=row["id"],
         process_id=row["processDefinitionKey"],
-        version=row["processDefinitionVersion"],
+        version=row["processDefinitionVersion"] or 0,  # Its deployment may have been deleted.
         process_definition_key=row["processDefinitionId"],
         tenant_id=tenant_of(row),
         business_id=row["businessKey"],
@@ -172,6 +173,8 @@ async def search(
                 break
             offset = max(offset - size, 0)
         new = [row for row in rows if row["id"] not in cursor.seen]
+        if kind == "variables":
+            await with_bytes(rest, new)
         # Not every search can ask for rows without a tenant.
         items = [how.read(row) for row in new if wanted.get("tenant_id") in (None, tenant_of(row))]
         if kind == "process-instances":

@@ -18,7 +18,8 @@ _LONGEST_STRING = 4000
 _JSON = "application/json"
 _STRING_AS_JSON = {"serializationDataFormat": _JSON, "objectTypeName": "java.lang.String"}
 _NOT_IN_A_COLUMN = re.compile("[\0\ud800-\udfff]")
-_AS_THEY_ARE = frozenset({"String", "Integer", "Long", "Short", "Double", "Boolean", "Null", "Xml"})
+# The output of a decision may have no type.
+_AS_THEY_ARE = frozenset({None, "String", "Integer", "Long", "Short", "Double", "Boolean", "Null", "Xml"})
 # Earlier, some zones had offsets with seconds, which the engine's format drops.
 _EXACT_YEARS = range(1973, 9999)
 
