@@ -5,6 +5,7 @@ import base64
 import gzip
 import subprocess
 import sys
+import time
 from urllib.parse import unquote
 
 import pytest
@@ -274,3 +275,24 @@ async def test_a_forked_child_makes_calls(transport, site, used_before):
     result = await asyncio.to_thread(subprocess.run, command, capture_output=True, text=True, timeout=90)
     assert result.returncode == 0, result.stderr
     assert len(site.requests) == 1 + bool(used_before)
+
+
+async def test_no_native_thread_is_still_in_python_once_the_client_is_closed(site, monkeypatch):
+    """One that is would abort the process as it exits."""
+    loop, inside = asyncio.get_running_loop(), []
+    wake = loop.call_soon_threadsafe
+
+    def wake_and_linger(*args, **options):
+        is_native = sys._getframe().f_back is None
+        inside.extend([1] * is_native)
+        handle = wake(*args, **options)
+        if is_native:
+            time.sleep(0.3)
+            inside.append(-1)
+        return handle
+
+    monkeypatch.setattr(loop, "call_soon_threadsafe", wake_and_linger)
+    async with client_of(site.port, "fast") as client:
+        await client.topology()
+    assert inside
+    assert sum(inside) == 0

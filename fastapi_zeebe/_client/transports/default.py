@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Mapping
 from functools import cached_property
+from typing import cast
 
 import httpx
 
@@ -25,6 +26,7 @@ class _Origin:
     """The connections to one host, each in an httpx pool of its own: a shared pool scans all of them on every call."""
 
     def __init__(self, origin: str, tls: ssl.SSLContext) -> None:
+        self.host = httpx.URL(origin).netloc.decode()
         self._tls = tls
         self._proxy = proxy_for(origin)
         self._idle: deque[tuple[float, httpx.AsyncHTTPTransport]] = deque()
@@ -54,18 +56,22 @@ class HttpxTransport:
         if self._closed:
             raise EngineUnavailable("the client is closed")
         origin = self._origin(url)
-        limits = {"timeout": {"connect": connect_timeout(timeout)}}
-        request = httpx.Request(method, url, headers=headers, content=body, extensions=limits)
+        # Given a stream, httpx adds no headers. It is slow to work these out by itself.
+        length = {} if method == "GET" else {"content-length": str(len(body))}
+        request = httpx.Request(
+            method,
+            url,
+            headers={"host": origin.host, **length, **headers},
+            stream=httpx.ByteStream(body),
+            extensions={"timeout": {"connect": connect_timeout(timeout)}},
+        )
         # Before the call, so that nothing can be cancelled between its answer and our return.
         await origin.close_idle(KEEP_ALIVE)
         connection = origin.take()
         try:
             async with asyncio.timeout(timeout):
                 response = await connection.handle_async_request(request)
-                try:
-                    content = await response.aread()
-                finally:
-                    await response.aclose()
+                content = await _read(response)
         except BaseException as error:
             await connection.aclose()
             if isinstance(error, httpx.HTTPError | OSError):
@@ -93,6 +99,16 @@ class HttpxTransport:
             secure = name.lower().startswith("https")
             self._origins[name] = _Origin(name, self._tls if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
         return self._origins[name]
+
+
+async def _read(response: httpx.Response) -> bytes:
+    try:
+        if response.status_code != 204:
+            return await response.aread()
+        # The answer to each report. Its end must be read for the connection to be kept, but needs no decoding.
+        return b"".join([part async for part in cast(httpx.AsyncByteStream, response.stream)])
+    finally:
+        await response.aclose()
 
 
 def _translate(error: BaseException) -> ZeebeError:

@@ -5,9 +5,10 @@ from contextlib import suppress
 from datetime import timedelta
 from functools import lru_cache
 
-from pyreqwest.client import Client, ClientBuilder
+from pyreqwest.client import Client, ClientBuilder, SyncClientBuilder
 from pyreqwest.exceptions import BuilderError, DetailedPyreqwestError
 from pyreqwest.proxy import ProxyBuilder
+from pyreqwest.runtime import runtime_worker_threads
 
 from fastapi_zeebe._client.transports import KEEP_ALIVE, connect_timeout
 from fastapi_zeebe._client.transports.failures import failure
@@ -32,7 +33,7 @@ class FastTransport:
             )
         self._connect_timeout = connect_timeout(settings.request_timeout)
         self._clients: dict[str, Client] = {}
-        self._closed = False
+        self._closed = self._second_runtime = False
         self._engine = self._client_for(settings.rest_address)
         self._engine_prefix = origin_of(settings.rest_address) + "/"
 
@@ -54,6 +55,7 @@ class FastTransport:
         self._closed = True
         for client in self._clients.values():
             await client.close()
+        self._let_native_thread_finish()
 
     def _client_for(self, url: str) -> Client:
         if (origin := origin_of(url)) not in self._clients:
@@ -61,17 +63,32 @@ class FastTransport:
         return self._clients[origin]
 
     def _open(self, origin: str) -> Client:
-        proxy = proxy_for(origin)
-        # A forked child cannot use a runtime that its parent started, as by a deployment at import. There are two.
-        for other_runtime in (False, True):
-            try:
-                with suppress(RuntimeError):
-                    return self._builder(proxy).runtime_multithreaded(other_runtime).build()
-            except ValueError:
+        builder = self._builder(proxy_for(origin))
+        try:
+            return builder.runtime_multithreaded(self._second_runtime).build()
+        except RuntimeError:
+            if self._second_runtime:
                 raise ConfigurationError(
-                    "transport='fast' cannot use this ca_path, mtls_cert or mtls_key, or finds no trusted certificates"
+                    "pyreqwest was in use before this process was forked: use transport='httpx'"
                 ) from None
-        raise ConfigurationError("pyreqwest was in use before this process was forked: use transport='httpx'")
+        except ValueError:
+            raise ConfigurationError(
+                "transport='fast' cannot use this ca_path, mtls_cert or mtls_key, or finds no trusted certificates"
+            ) from None
+        # A forked child cannot use a runtime that its parent started, as by a deployment at import. There are two.
+        self._second_runtime = True
+        with suppress(RuntimeError):  # It has started already.
+            runtime_worker_threads(1)
+        return self._open(origin)
+
+    def _let_native_thread_finish(self) -> None:
+        """The thread wakes the loop from inside Python, and aborts the process if Python exits before it is out.
+
+        It is out once it has dealt with a blocking call: one that is refused for its scheme, and so goes nowhere.
+        """
+        builder = SyncClientBuilder().runtime_multithreaded(self._second_runtime).https_only(True).no_proxy()
+        with suppress(DetailedPyreqwestError), builder.build() as client:
+            client.get("http://" + self._engine_prefix.partition("://")[2]).build().send()
 
     def _builder(self, proxy: str | None) -> ClientBuilder:
         builder = (
