@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from typing import Annotated
 
 from fastapi import Depends, HTTPException
-from sqlalchemy import func, select
+from sqlalchemy import AsyncAdaptedQueuePool, func, select
 from sqlalchemy.ext.asyncio import AsyncSession, async_sessionmaker, create_async_engine
 
 from example_app.tables import Base, Order, Product
@@ -39,7 +39,11 @@ CurrentOrder = Annotated[Order, Depends(get_order)]
 
 @asynccontextmanager
 async def connected(url: str) -> AsyncIterator[None]:
-    engine = create_async_engine(url, pool_pre_ping=True)
+    if url.startswith("sqlite"):
+        # It takes one writer at a time. With one connection a burst queues, where several would time out on its lock.
+        engine = create_async_engine(url, poolclass=AsyncAdaptedQueuePool, pool_size=1, max_overflow=0)
+    else:
+        engine = create_async_engine(url, pool_pre_ping=True)
     sessions.configure(bind=engine)
     try:
         await _set_up()

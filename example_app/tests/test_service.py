@@ -51,7 +51,7 @@ def demo(**variables):
 
 
 def test_the_demo_sees_every_step():
-    run = demo(ZEEBE_REST_ADDRESS="embedded")
+    run = demo(ZEEBE_REST_ADDRESS="embedded", SHOP_CARRIER_DELAY="6")
     assert (run.returncode, run.stderr) == (0, "")
     assert "`- process ship-order" in run.stdout
 

@@ -90,6 +90,7 @@ class AsyncHarness:
         if now is not None and now.tzinfo is None:
             raise HarnessError("`now` needs a time zone")
         self._app = app
+        self._timeout = timeout
         self._models = deploy if isinstance(deploy, list | tuple) else [deploy]
         self._raise_server_exceptions = raise_server_exceptions
         self._engine = Engine(multi_tenancy=True)
@@ -115,7 +116,7 @@ class AsyncHarness:
         async with AsyncExitStack() as exits:
             exits.enter_context(rigged(apps, self._rig))
             exits.callback(self._close)
-            self._served = await exits.enter_async_context(started(self._app))
+            self._served = await exits.enter_async_context(started(self._app, self._timeout))
             self._pace.lifespans = [zeebe._live.lifespan for zeebe in self._extensions if zeebe._live]
             if not self._pace.lifespans:
                 raise HarnessError("no Zeebe runs in this app: call app.include_router(zeebe.router)")

@@ -10,9 +10,11 @@ from starlette.applications import Starlette
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from fastapi_zeebe._core.protocols import Rig
-from fastapi_zeebe.testing._errors import HarnessError
+from fastapi_zeebe.testing._errors import HarnessError, NeverIdle
 
 _RIG = "fastapi_zeebe_rig"
+# A drain that has a hung thread takes a second, however short the timeout of calls is.
+_LEAST_PATIENCE = 5
 _CLIENT: dict[str, Any] = {"base_url": "http://testserver", "follow_redirects": True, "trust_env": False}
 
 
@@ -37,7 +39,7 @@ def rigged(apps: list[Starlette], rig: Rig) -> Iterator[None]:
 
 
 @asynccontextmanager
-async def started(app: ASGIApp) -> AsyncIterator[ASGIApp]:
+async def started(app: ASGIApp, timeout: float | None) -> AsyncIterator[ASGIApp]:
     """Gives the app as its requests must reach it. What start-up or shutdown raises is raised here."""
     state: dict[str, Any] = {}
     to_app: asyncio.Queue[Message] = asyncio.Queue()
@@ -49,15 +51,21 @@ async def started(app: ASGIApp) -> AsyncIterator[ASGIApp]:
     async def with_state(request: Scope, receive: Receive, send: Send) -> None:
         await app({**request, "state": dict(state)}, receive, send)
 
+    async def step(name: str) -> Message:
+        to_app.put_nowait({"type": f"lifespan.{name}"})
+        try:
+            return await asyncio.wait_for(from_app.get(), timeout and max(timeout, _LEAST_PATIENCE))
+        except TimeoutError:
+            raise NeverIdle(f"the app's {name} has not ended: its lifespan waits for something") from None
+
     try:
-        to_app.put_nowait({"type": "lifespan.startup"})
-        if (answer := await from_app.get())["type"] != "lifespan.startup.complete":
+        if (answer := await step("startup"))["type"] != "lifespan.startup.complete":
             await lifespan
             raise HarnessError(f"the app did not start: {answer.get('message', 'its lifespan has ended')}")
         try:
             yield with_state
         finally:
-            to_app.put_nowait({"type": "lifespan.shutdown"})
+            await step("shutdown")
             await lifespan
     finally:
         lifespan.cancel()

@@ -1,7 +1,6 @@
 """A process instance as a test sees it, and what a failed assertion says about it."""
 
 import textwrap
-import traceback
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
@@ -11,6 +10,7 @@ from fastapi_zeebe._core.options import suggestion
 from fastapi_zeebe._engine import JobState
 from fastapi_zeebe.testing._errors import HarnessError
 from fastapi_zeebe.testing._mocks import as_shown
+from fastapi_zeebe.testing._stacks import traceback_of
 
 __tracebackhide__ = True
 
@@ -163,7 +163,7 @@ class Instance:
                 yield f"  job {job.type!r} {_JOB_STATES[job.state]}"
             if error := self._errors.get(job.key):
                 yield f"  job {job.type!r} at {job.element_id!r} raised:"
-                yield textwrap.indent("".join(traceback.format_exception(error)).rstrip(), "    ")
+                yield textwrap.indent(traceback_of(error), "    ")
 
     def _path(self) -> list[str]:
         return [step.element_id for step in self._record.history if step.event in ("completed", "taken")]

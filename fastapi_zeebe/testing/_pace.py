@@ -3,14 +3,9 @@
 import asyncio
 import itertools
 import math
-import sys
 import time
-import traceback
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from functools import partial
-from pathlib import Path
-from types import FrameType
 from typing import Any, TypeVar
 
 from fastapi_zeebe._lifespan import Lifespan
@@ -18,6 +13,7 @@ from fastapi_zeebe.testing._clock import MovableClock
 from fastapi_zeebe.testing._errors import NeverIdle
 from fastapi_zeebe.testing._gateway import HarnessGateway
 from fastapi_zeebe.testing._runs import Runs
+from fastapi_zeebe.testing._stacks import handler_threads, stack_of
 
 __tracebackhide__ = True
 
@@ -30,7 +26,6 @@ _EAGER_TURNS = 20
 _NAP = 0.0005
 _LOOK_EVERY = 0.05
 _RUNS_SHOWN = 3
-_PACKAGE = str(Path(__file__).parents[1])
 
 
 class Pace:
@@ -52,6 +47,7 @@ class Pace:
         self._runs = runs
         self._timeout = math.inf if timeout is None else timeout
         self._max_runtime = max_runtime
+        self._watch = asyncio.Lock()
 
     async def perform(self, work: Awaitable[_T]) -> _T:
         """Make a call of the test's, and wait for all that follows from it, even if it raises."""
@@ -73,18 +69,8 @@ class Pace:
 
     async def settle(self, deadline: float | None = None) -> None:
         deadline = deadline or self._deadline()
-        calm = quiet = 0
-        while calm < _CALM_TURNS:
-            requests = self._gateway.requests
-            if quiet > _EAGER_TURNS and not calm:
-                self._time_out_runs()
-                await asyncio.sleep(_NAP)
-            else:
-                await asyncio.sleep(0)
-            quiet = quiet + 1 if requests == self._gateway.requests else 0
-            calm = calm + 1 if quiet and self._is_idle() else 0
-            if not calm:
-                self._check(deadline, "the app has not become idle")
+        async with self._watch:  # Many calls that watched at once would take the loop's time from the work.
+            await self._until_idle(deadline)
         if self.failures:
             failure, self.failures = self.failures[0], []
             raise failure
@@ -97,6 +83,20 @@ class Pace:
         # The worker sets its timers a millisecond late, for event loops that round.
         self._clock.move_to(target, early=1 if milliseconds else 0)
         await self.settle(deadline)
+
+    async def _until_idle(self, deadline: float) -> None:
+        calm = quiet = 0
+        while calm < _CALM_TURNS:
+            requests = self._gateway.requests
+            if quiet > _EAGER_TURNS and not calm:
+                self._time_out_runs()
+                await asyncio.sleep(_NAP)
+            else:
+                await asyncio.sleep(0)
+            quiet = quiet + 1 if requests == self._gateway.requests else 0
+            calm = calm + 1 if quiet and self._is_idle() else 0
+            if not calm:
+                self._check(deadline, "the app has not become idle")
 
     async def _travel(self, target: float, deadline: float, while_: Callable[[], bool]) -> None:
         clock = self._clock
@@ -137,18 +137,18 @@ class Pace:
     def _deadline(self) -> float:
         return time.monotonic() + self._timeout
 
-    def _check(self, deadline: float, problem: str, call: asyncio.Future[Any] | None = None) -> None:
+    def _check(self, deadline: float, problem: str, call: asyncio.Task[Any] | None = None) -> None:
         if time.monotonic() > deadline:
             lines = [f"After {self._timeout:g} s, {problem}.", *self._suspects()]
             if call is not None:
-                lines += ["The call is at:", *_stack(call)]
+                lines += ["The call is at:", *stack_of(call)]
             lines.append("To keep a job running, use hold(type). If the work only needs longer, raise `timeout`.")
             raise NeverIdle("\n".join(lines))
 
     def _suspects(self) -> Iterator[str]:
         for run in itertools.islice(self._runs.working, _RUNS_SHOWN):
             yield f"Job {run.job.type!r} at {run.job.element_id!r} has run for {time.monotonic() - run.began:.1f} s:"
-            yield from _stack(run.task) or _thread_stacks()
+            yield from stack_of(run.task) or handler_threads()
         deliveries: Counter[str] = Counter()
         for job in self._engine.jobs.values():
             deliveries[job.type] += job.deliveries
@@ -156,33 +156,3 @@ class Pace:
             yield f"Deliveries so far: {', '.join(most)}."
         for lifespan in self.lifespans:
             yield from (f"{type(each).__name__} is busy." for each in lifespan.services[1:] if each.busy())
-
-
-def _stack(task: Any) -> list[str]:
-    """The app's frames of a task. `Task.get_stack` has only the outermost."""
-    frames, step = [], task.get_coro()
-    while frame := getattr(step, "cr_frame", None):
-        frames.append(frame)
-        step = step.cr_await
-    return _described(frames)
-
-
-def _thread_stacks() -> list[str]:
-    """A `def` handler is in some thread that has the library's frames below it."""
-    stacks = [[frame for frame, _ in traceback.walk_stack(top)][::-1] for top in sys._current_frames().values()]
-    of_handlers = [
-        list(itertools.dropwhile(partial(_is_outside, f"{_PACKAGE}/_handlers"), frames)) for frames in stacks
-    ]
-    return [line for frames in of_handlers for line in _described(frames)]
-
-
-def _is_outside(folder: str, frame: FrameType) -> bool:
-    return not Path(frame.f_code.co_filename).is_relative_to(folder)
-
-
-def _described(frames: list[FrameType]) -> list[str]:
-    libraries = ("asyncio", "contextlib", "fastapi", "fastapi_zeebe", "httpx", "queue", "starlette", "threading")
-    own = [
-        (each, each.f_lineno) for each in frames if each.f_globals.get("__name__", "").split(".")[0] not in libraries
-    ]
-    return [line.rstrip() for line in traceback.StackSummary.extract(iter(own)).format()]

@@ -1,5 +1,6 @@
 """The app under the harness: its lifespan, its environment, and its HTTP."""
 
+import asyncio
 import subprocess
 import sys
 import threading
@@ -12,7 +13,7 @@ from fastapi import BackgroundTasks, FastAPI, Request
 from fastapi.middleware.gzip import GZipMiddleware
 
 from fastapi_zeebe import ConfigurationError, NotFound, Zeebe
-from fastapi_zeebe.testing import Harness, HarnessError
+from fastapi_zeebe.testing import AsyncHarness, Harness, HarnessError, NeverIdle
 from tests.support.bpmn import process, service_task
 from tests.support.running import app_with
 
@@ -114,6 +115,29 @@ def test_a_failed_start_up_is_raised():
             pass
     with pytest.raises(HarnessError, match=r"include_router\(zeebe.router\)"), Harness(FastAPI()):
         pass
+
+
+def test_a_start_up_that_hangs_is_an_error(zeebe):
+    @asynccontextmanager
+    async def lifespan(app):
+        yield await asyncio.Event().wait()
+
+    with (
+        pytest.raises(NeverIdle, match="startup has not ended"),
+        Harness(app_with(zeebe, lifespan=lifespan), timeout=1),
+    ):
+        pass
+
+
+@pytest.mark.anyio
+async def test_calls_at_the_same_time(app, zeebe):
+    zeebe.job("work")(lambda: None)
+
+    async def start():
+        return h.instance(await h.client.start_process("p")).state
+
+    async with AsyncHarness(app, deploy=ONE_TASK) as h:
+        assert await asyncio.gather(*(start() for _ in range(100))) == ["COMPLETED"] * 100
 
 
 def test_it_needs_neither_httpx2_nor_pytest():

@@ -31,6 +31,7 @@ def test_a_failure_shows_the_place_the_incident_and_the_traceback(h, process_id)
         h.instance(h.client.start_process(process_id, {"n": 0})).assert_completed()
     for part in ("waiting at: 'divide'", "path: p-start", "JOB_NO_RETRIES", "6 // n", "ZeroDivisionError"):
         assert part in str(failure.value)
+    assert str(failure.value).count("File ") == 1
 
 
 @pytest.mark.parametrize(

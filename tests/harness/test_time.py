@@ -167,7 +167,7 @@ def test_a_hung_handler_is_named_with_its_line(app, zeebe):
     async def work():
         await asyncio.Event().wait()
 
-    with Harness(app, timeout=0.5) as h, pytest.raises(NeverIdle, match=r"(?s)Job 'work'.*asyncio.Event\(\).wait"):
+    with Harness(app, timeout=1.5) as h, pytest.raises(NeverIdle, match=r"(?s)Job 'work'.*asyncio.Event\(\).wait"):
         h.run_job("work")
 
 
@@ -178,7 +178,7 @@ def test_a_hung_thread_is_named_with_its_line(app, zeebe):
     def work():
         gate.wait()
 
-    with Harness(app, timeout=0.5) as h:
+    with Harness(app, timeout=1.5) as h:
         with pytest.raises(NeverIdle, match=r"(?s)Job 'work'.*gate.wait"):
             h.run_job("work")
         gate.set()
@@ -189,7 +189,7 @@ def test_a_hung_route_is_named_with_its_line(app):
     async def hang():
         await asyncio.Event().wait()
 
-    with Harness(app, timeout=0.5) as h, pytest.raises(NeverIdle, match="in hang"):
+    with Harness(app, timeout=1.5) as h, pytest.raises(NeverIdle, match="in hang"):
         h.http.get("/hang")
 
 
@@ -203,7 +203,7 @@ def test_an_endless_loop_of_jobs_is_an_error(app, zeebe, after):
         h.client.start_process("p")
         h.advance(timedelta(days=365))
 
-    with Harness(app, deploy=ONE_TASK, timeout=0.5) as h, pytest.raises(NeverIdle, match="Deliveries so far: 'work'"):
+    with Harness(app, deploy=ONE_TASK, timeout=1.5) as h, pytest.raises(NeverIdle, match="Deliveries so far: 'work'"):
         start_and_travel()
 
 

@@ -1,0 +1,51 @@
+"""Where the app's code is, or was when it raised, without the libraries' frames around it."""
+
+import asyncio
+import itertools
+import os
+import sys
+import sysconfig
+import traceback
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+_PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
+_LIBRARIES = (_PACKAGE, sysconfig.get_path("purelib"), sysconfig.get_path("stdlib"))
+
+
+def traceback_of(error: BaseException) -> str:
+    """From the app's first frame on, or whole if it has none."""
+    step = error.__traceback__
+    while step is not None and not _is_the_apps(step.tb_frame):
+        step = step.tb_next
+    return "".join(traceback.format_exception(type(error), error, step or error.__traceback__)).rstrip()
+
+
+def stack_of(task: asyncio.Task[Any] | None) -> list[str]:
+    """`Task.get_stack` has only the outermost frame."""
+    frames: list[FrameType] = []
+    step: Any = task and task.get_coro()
+    while frame := getattr(step, "cr_frame", None):
+        frames.append(frame)
+        step = step.cr_await
+    return _described(frames)
+
+
+def handler_threads() -> list[str]:
+    """A `def` handler is in some thread that has the library's frames below it."""
+    lines = []
+    for top in sys._current_frames().values():
+        frames = reversed([frame for frame, _ in traceback.walk_stack(top)])
+        above = itertools.dropwhile(lambda each: not each.f_code.co_filename.startswith(f"{_PACKAGE}_handlers"), frames)
+        lines += _described(list(above))
+    return lines
+
+
+def _is_the_apps(frame: FrameType) -> bool:
+    return not frame.f_code.co_filename.startswith(_LIBRARIES)
+
+
+def _described(frames: list[FrameType]) -> list[str]:
+    own = ((each, each.f_lineno) for each in frames if _is_the_apps(each))
+    return [line.rstrip() for line in traceback.StackSummary.extract(own).format()]
