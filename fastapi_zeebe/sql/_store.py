@@ -92,6 +92,8 @@ class SqlStore:
             raise ConfigurationError("session must be the app's dependency itself: SqlStore(session=get_session)")
         if publisher is not None and not callable(publisher):
             raise ConfigurationError("publisher must be an async function of one CloudEvent")
+        if not isinstance(backoff, Backoff):
+            raise ConfigurationError("backoff must be a Backoff, such as Backoff(initial=1, factor=2, max=30)")
         if not _PREFIX.fullmatch(table_prefix):
             raise ConfigurationError(f"table_prefix must match {_PREFIX.pattern}")
         if not re.fullmatch(r"[!-~]+", event_source):
@@ -104,7 +106,7 @@ class SqlStore:
             poll_interval=_period(poll_interval, "poll_interval"),
         )
         self._retention = Retention(
-            outbox=None if outbox_retention is None else seconds(outbox_retention, "outbox_retention"),
+            outbox=None if outbox_retention is None else _period(outbox_retention, "outbox_retention"),
             inbox=None if inbox_retention is None else _period(inbox_retention, "inbox_retention"),
             keys=None if key_retention is None else _period(key_retention, "key_retention"),
         )

@@ -1,4 +1,5 @@
 import pytest
+from sqlalchemy import NullPool, create_engine
 
 from tests.sql.shop import Shop
 from tests.support.postgres import running_postgres
@@ -10,6 +11,19 @@ def postgres():
         yield server
 
 
+@pytest.fixture(scope="session")
+def _one_database(postgres):
+    return postgres.create_database()
+
+
+@pytest.fixture
+def postgres_url(_one_database):
+    """Of an empty database. Emptying one is far quicker than making one, and than deleting it."""
+    with create_engine(_one_database, poolclass=NullPool).begin() as connection:
+        connection.exec_driver_sql("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+    return _one_database
+
+
 @pytest.fixture
 async def open_shop(request, tmp_path):
     """Makes replicas, which share one database of each kind."""
@@ -18,7 +32,7 @@ async def open_shop(request, tmp_path):
     def make(variant="sqlite async", **options):
         database, flavour = variant.split()
         if database not in urls:
-            urls[database] = request.getfixturevalue("postgres").create_database()
+            urls[database] = request.getfixturevalue("postgres_url")
         shops.append(Shop(options.pop("url", urls[database]), flavour, **options))
         return shops[-1]
 
