@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from fastapi_zeebe._contract.schemas import Schema, inputs_schema, result_schema
 from fastapi_zeebe._contract.source import innermost, returns_of
 from fastapi_zeebe._core.clock import seconds
+from fastapi_zeebe._core.listeners import AdHocResult
 from fastapi_zeebe._core.options import JobOptions
 from fastapi_zeebe._core.outcomes import Defer
 from fastapi_zeebe._handlers.plan import Plan
@@ -92,13 +93,18 @@ def _input(plan: Plan, camel: bool) -> Schema:
 
 def _output(plan: Plan, returned: tuple[Any, ...], camel: bool) -> Schema:
     decoder, name = plan.results.decoder, plan.options.result
+    nothing = {"type": "object", "properties": {}}
+    if AdHocResult in returned:
+        return nothing | {"additionalProperties": True}
     if plan.declaration.is_task_listener or (decoder is None and name is None and Any not in returned):
-        return {"type": "object", "properties": {}}
+        return nothing
     schema = result_schema(decoder.adapter if decoder else None, name, camel=camel)
     if "properties" in schema or "anyOf" in schema:
         return schema
-    values = schema.setdefault("additionalProperties", True)
-    return schema | {"properties": dict.fromkeys(returns_of(plan.function).keys, {} if values is True else values)}
+    values, returns = schema.pop("additionalProperties", True), returns_of(plan.function)
+    schema["properties"] = dict.fromkeys(returns.keys, {} if values is True else values)
+    is_closed = returns.is_whole and (returns.keys or decoder is None)
+    return schema if is_closed else schema | {"additionalProperties": values}
 
 
 def _headers(plan: Plan, camel: bool) -> list[HeaderEntry]:

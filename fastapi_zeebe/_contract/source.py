@@ -11,8 +11,11 @@ from fastapi_zeebe._handlers.signature import layers_of
 
 @dataclass(frozen=True)
 class Returns:
+    """`is_whole` says that it can return no other keys than these."""
+
     keys: tuple[str, ...] = ()
     defers: bool = False
+    is_whole: bool = False
 
 
 def innermost(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -31,11 +34,15 @@ def returns_of(function: Callable[..., Any]) -> Returns:
     definition = next(
         (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)), None
     )
-    values = list(_returned(definition)) if definition else []
-    keys = [key for value in values if isinstance(value, ast.Dict) for key in value.keys]
+    if definition is None:
+        return Returns()
+    values = [value for value in _returned(definition) if not isinstance(value, ast.Constant)]
+    dicts = [value for value in values if isinstance(value, ast.Dict)]
+    keys = [key for each in dicts for key in each.keys]
     names = [key.value for key in keys if isinstance(key, ast.Constant) and isinstance(key.value, str)]
     called = [ast.unparse(value.func).rpartition(".")[2] for value in values if isinstance(value, ast.Call)]
-    return Returns(tuple(dict.fromkeys(names)), "Defer" in called)
+    is_whole = len(names) == len(keys) and len(dicts) + called.count("Defer") == len(values)
+    return Returns(tuple(dict.fromkeys(names)), "Defer" in called, is_whole)
 
 
 def _returned(node: ast.AST) -> Iterator[ast.expr]:

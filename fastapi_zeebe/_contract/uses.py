@@ -8,7 +8,7 @@ from fastapi_zeebe._contract.catalogue import JobEntry
 from fastapi_zeebe._contract.expressions import Path, evaluated_after, evaluated_before, paths_read
 from fastapi_zeebe._contract.models import Models, Site
 from fastapi_zeebe._contract.order import Moment
-from fastapi_zeebe._contract.schemas import paths_in
+from fastapi_zeebe._contract.schemas import members, paths_in
 
 _RUN_ELSEWHERE = (Kind.SERVICE_TASK, Kind.SEND_TASK, Kind.SCRIPT_TASK, Kind.BUSINESS_RULE_TASK)
 
@@ -28,9 +28,10 @@ class Use:
 
 
 class Uses:
-    """
+    """All reads and writes of some models.
+
     Attributes:
-        foreign: Elements whose work is another service's or process's, which may read and set anything.
+        foreign: Elements that may set anything: another service's work, or a handler's whose result is not known.
         arrivals: Elements where data comes from outside: a message, a signal, an error or a person's form.
     """
 
@@ -47,6 +48,7 @@ class Uses:
         known |= {call for calls in models.callers.values() for call in calls if "camunda7" not in call.extensions}
         self.foreign = {each for each in models.elements if each not in known and _runs_elsewhere(each)}
         self.foreign |= {site.element for site in models.sites if site.kind != "task" and site not in handlers}
+        self.foreign |= {site.element for site, entry in handlers.items() if _may_set_anything(entry)}
         self.arrivals = {each for each in models.elements if _receives(each)}
 
     def _add_handler(self, site: Site, reads: Sequence[Path], writes: Sequence[Path]) -> None:
@@ -86,6 +88,11 @@ def _targets(targets: Sequence[str]) -> Iterator[Path]:
 def _mapped(element: Element) -> Element | None:
     """With output mappings, Zeebe keeps the result itself local."""
     return element if element.outputs and "camunda7" not in element.extensions else None
+
+
+def _may_set_anything(entry: JobEntry) -> bool:
+    records = members(entry.output, entry.output.get("$defs", {}))
+    return entry.defers or any(each.get("additionalProperties") for each in records)
 
 
 def _runs_elsewhere(element: Element) -> bool:

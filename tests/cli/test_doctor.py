@@ -155,6 +155,16 @@ def test_version():
         assert_fails(failures(address, fencing=True), "version", "fencing")
 
 
+def test_camunda_7():
+    answers = {
+        "/engine-rest/version": (200, {"version": "7.24.0"}),
+        "/engine-rest/external-task/fetchAndLock": (200, []),
+    }
+    with serving(lambda path, *_: answers.get(path, (404, "<html>"))) as address:
+        assert failures(f"{address}/engine-rest", api="camunda7") == []
+        assert_fails(failures(f"{address}/engine-rest"), "address", "ZEEBE_API=camunda7")
+
+
 def test_tenants(monkeypatch):
     handlers = {"a": (lambda: None, {"tenants": ["one", "two"]})}
     with serving(gateway(tenants=("<default>", "one"))) as address:

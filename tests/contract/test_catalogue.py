@@ -1,12 +1,15 @@
 import functools
 import json
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
 from typing import Annotated, Literal
 
+import pytest
 from fastapi import Depends, FastAPI
-from pydantic import BaseModel, Field, SecretStr, computed_field
+from pydantic import AliasChoices, AliasPath, BaseModel, Field, PlainSerializer, RootModel, SecretStr, computed_field
 from typing_extensions import TypedDict
 
 from fastapi_zeebe import CircuitBreaker, Defer, Job, RateLimit, TaskHeader, UserTask, Variable, Variables, Zeebe
@@ -128,6 +131,9 @@ def test_results():
     def named() -> list[Address]: ...
     def either() -> Card | Receipt: ...
 
+    def open_ended(more: dict) -> dict[str, int]:
+        return {"one": 1, **more}
+
     def untyped(flag: bool):
         def inner():
             return {"notMine": 1}
@@ -140,12 +146,39 @@ def test_results():
     assert entry_of(nothing)["output"] == {"type": "object", "properties": {}}
     assert paths_in(entry_of(named, result="stops")["output"]) == [("stops",), ("stops", "zipCode")]
     assert paths_in(entry_of(either)["output"]) == [("payKind",), ("netAmount",), ("grossAmount",)]
-    assert entry_of(untyped)["output"] == {
+    assert entry_of(untyped)["output"] == {"type": "object", "properties": {"as_written": {}}}
+    assert entry_of(open_ended)["output"] == {
         "type": "object",
-        "properties": {"as_written": {}},
-        "additionalProperties": True,
+        "properties": {"one": {"type": "integer"}},
+        "additionalProperties": {"type": "integer"},
     }
     assert [entry_of(each)["defers"] for each in (model, maybe, untyped)] == [False, True, True]
+
+
+class Opaque: ...
+
+
+class Unusual(BaseModel, arbitrary_types_allowed=True):
+    live_thing: Opaque = Opaque()
+    call_back: Callable[[], None] = print
+    not_a_number: float = float("nan")
+    unit_price: Annotated[Decimal, Field(ge=Decimal("0.5"), decimal_places=2)] = Decimal("0.1") / 3
+    by_path: Annotated[int, Field(validation_alias=AliasChoices("a", AliasPath("b", 0)))] = 1
+    both_ways: tuple[Address, set[int]] | None = None
+    many_more: "list[Unusual]" = []
+    as_text: Annotated[Address, PlainSerializer(str, return_type=str)] | None = None
+
+
+@pytest.mark.parametrize(
+    "annotation", [Unusual, Order, RootModel[dict[str, Address]], dict[str, Order], Extras, Order | dict[str, int]]
+)
+def test_any_type_that_a_handler_may_have_gives_a_whole_schema(annotation):
+    def work(value: annotation) -> annotation: ...
+
+    entry = entry_of(work)
+    for schema in (entry["input"], entry["output"]):
+        assert set(re.findall(r'"#/\$defs/([^"]+)"', json.dumps(schema))) == set(schema.get("$defs", ()))
+    assert entry["output"]["type"] == "object"
 
 
 def test_description_errors_and_limits(monkeypatch):

@@ -63,6 +63,7 @@ def test_faults_in_the_handlers(tmp_path):
     }
 
 
+@pytest.mark.once
 def test_its_models_pass_camundas_linter(tmp_path):
     assert camunda_says("lint.cjs", *EXAMPLE.glob("processes/*/*.bpmn")) == []
     broken = tmp_path / "broken.bpmn"
@@ -70,6 +71,7 @@ def test_its_models_pass_camundas_linter(tmp_path):
     assert any("camunda-compat" in each for each in camunda_says("lint.cjs", broken))
 
 
+@pytest.mark.once
 def test_its_templates_pass_camundas_schema(tmp_path):
     from example_app.main import app
 

@@ -70,6 +70,7 @@ def _mypy_finds_the_library(monkeypatch):
     monkeypatch.setenv("MYPYPATH", str(ROOT))
 
 
+@pytest.mark.once
 @pytest.mark.timeout(400)
 def test_other_peoples_models():
     files = sorted(shared("models").rglob("*.bpmn"))
@@ -78,6 +79,7 @@ def test_other_peoples_models():
     assert all("to be deployed, but not found" in reason for _, reason in skipped)  # They call another file.
 
 
+@pytest.mark.once
 @pytest.mark.timeout(400)
 def test_awkward_models():
     models = {

@@ -193,6 +193,19 @@ def test_another_service_may_have_its_own_spelling_but_not_a_typo(between):
     assert len(misspelt({"first": sets("paymentId"), "then": reads("paymnetId")}, model)) == 1
 
 
+def test_a_handler_whose_result_is_not_known_may_set_any_spelling():
+    def passes_on(answer: dict):
+        return answer
+
+    def sets_nothing(answer: dict):
+        return None
+
+    model = b.process("p", FIRST, b.service_task("between"), THEN)
+    handlers = {"first": sets("paymentId"), "then": reads("payment_id")}
+    assert misspelt(handlers | {"between": passes_on}, model) == []
+    assert misspelt(handlers | {"between": sets_nothing}, model) == [("then", "payment_id", "paymentId")]
+
+
 def test_a_message_may_have_its_own_spelling():
     model = b.process("p", FIRST, b.catch_event("paid", b.message("m", "=paymentId")), THEN)
     assert misspelt({"first": sets("paymentId"), "then": reads("payment_id")}, model) == []

@@ -36,7 +36,8 @@ class Handler:
 
 
 class Outline:
-    """
+    """The handlers of some models, and notes on those that are left out.
+
     Attributes:
         names: Every variable that the models mention.
         start_variables: By process id, a sample of each variable that it reads and nothing sets.
