@@ -22,7 +22,7 @@ async def refuse_other_sites(request: Request) -> None:
     elif origin is not None:  # Browsers send Sec-Fetch-Site only over HTTPS and to localhost.
         if origin.partition("://")[2] != host:
             raise HTTPException(403, "Requests from another site are refused: the Origin and Host headers differ")
-        if _may_be_rebound(request):
+        if request.method != "GET" and _may_be_rebound(request):
             raise HTTPException(403, "Requests from another site are refused: open this page at localhost")
 
 

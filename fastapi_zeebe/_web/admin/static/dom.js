@@ -43,10 +43,15 @@ export function keyedList(parent, keyOf, make) {
 
 /** For a `<select>`. Takes pairs of value and label. */
 export function optionList(select) {
-  return keyedList(select, ([value]) => value, ([value]) => {
+  const show = keyedList(select, ([value]) => value, ([value]) => {
     const node = element("option", { value });
     return { node, update: ([, label]) => setText(node, label) };
   });
+  return (options) => {
+    const wasEmpty = select.length === 0;
+    show(options);
+    if (wasEmpty) select.selectedIndex = 0; // The browser chose the option that came in first, which is the last.
+  };
 }
 
 /** Gives a function that says whether its argument differs from the one before. */

@@ -39,15 +39,16 @@ export async function refreshInstances(current) {
   showRows(instances);
   const matching = filter.value ? (counts[filter.value] ?? 0) : total;
   const cut = matching > instances.length ? `The newest ${instances.length} of ${matching}.` : "";
-  setNote(byId("instance-note"), matching ? cut : "None yet.");
+  setNote(byId("instance-note"), matching ? cut : "No instances to show.");
   if (detailChanged(detail)) showDetail(detail);
 }
 
 function makeRow({ key, business_id, started }) {
+  const name = business_id ?? key;
   const pill = element("span");
   const place = element("span", { class: "summary" });
   const time = element("span", { class: "quiet" }, started && new Date(started).toLocaleTimeString());
-  const button = element("button", {}, pill, element("code", {}, business_id ?? key), place, time);
+  const button = element("button", {}, pill, element("code", { title: name }, name), place, time);
   button.addEventListener("click", () => {
     chosen = key;
     refreshNow();

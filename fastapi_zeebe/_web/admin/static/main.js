@@ -11,6 +11,7 @@ const HEALTH_TONES = { ok: "good", failed: "bad", stopped: "bad" };
 
 let catalogue = new Map();
 let catalogued;
+let latestRefresh = 0;
 
 async function refreshCatalogue(state) {
   const types = JSON.stringify(state.job_types.map((each) => each.type));
@@ -26,8 +27,10 @@ function showHeader({ health, engine }) {
 }
 
 async function refresh() {
+  const thisRefresh = ++latestRefresh;
   try {
     const state = await call("state");
+    if (thisRefresh !== latestRefresh) return; // It may be from before a pause.
     showHeader(state);
     // The pause buttons must not depend on the catalogue.
     await refreshCatalogue(state).finally(() => showJobs(state, catalogue, refresh));

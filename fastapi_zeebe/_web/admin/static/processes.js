@@ -87,8 +87,8 @@ function handlerOf(job) {
 
 function listJobs(jobs) {
   const unhandled = jobs.filter((job) => job.tone === "warn").length;
-  const verdict = unhandled ? `, ${unhandled} with no handler in this app` : "";
-  setText(byId("tasks-summary"), `Tasks and listeners: ${jobs.length}${verdict}`);
+  const verdict = unhandled ? `: ${unhandled} with no handler in this app` : "";
+  setText(byId("tasks-summary"), `Tasks and listeners (${jobs.length})${verdict}`);
   byId("tasks").hidden = jobs.length === 0;
   byId("task-rows").replaceChildren(...jobs.map((job) => {
     const kind = job.kind !== "task" && element("span", { class: "quiet" }, ` ${job.kind.replace("_", " ")}`);
