@@ -8,8 +8,9 @@ from enum import IntEnum
 
 from fastapi_zeebe._core.errors import Backpressure
 
-# Each call takes a connection, so a thousand jobs that end together must not all report at once.
+# Each call takes a connection, so thousands of reports or starts at once would use up the process's descriptors.
 _MOST_REPORTS = 128
+_MOST_CALLS = 256
 _SHRINK = 0.7
 _SHRINK_EVERY = 0.1
 _CALM_AFTER = 5
@@ -85,7 +86,7 @@ class Admission:
         if lane is _REPORT:
             # Slow calls cannot take every place.
             return reports < _MOST_REPORTS and (not reports or reports + calls + 1 <= self._limit)
-        return reports + calls + 1 <= self._limit
+        return calls < _MOST_CALLS and reports + calls + 1 <= self._limit
 
     def _admit(self) -> None:
         for lane in _LANES:

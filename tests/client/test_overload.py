@@ -65,6 +65,17 @@ async def test_a_burst_is_fitted_to_what_the_engine_takes(door, client):
     assert engine.refused < 300  # Four attempts of each, with no limit, would be refused about 700 times.
 
 
+async def test_a_burst_does_not_take_a_connection_for_each_call(door, client):
+    door.inject("broadcast", answer_after(release := asyncio.Event()))
+    calls = asyncio.gather(*(client.broadcast_signal("go") for _ in range(400)))
+    await until(lambda: len(door.seen("broadcast")) >= 256, within=15)
+    await asyncio.sleep(0.1)
+    at_once = len(door.seen("broadcast"))
+    release.set()
+    await calls
+    assert (at_once, len(door.seen("broadcast"))) == (256, 400)
+
+
 async def test_the_limit_grows_again(door, client):
     await push_back(door, client)
     door.inject("process-instances", engine := Narrow(1000))

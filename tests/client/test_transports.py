@@ -16,6 +16,7 @@ from fastapi_zeebe import ConfigurationError, EngineRejected, EngineUnavailable,
 from tests.client.engines import WORK, only
 from tests.client.sites import Guarded, Proxy, closed_port, listening
 from tests.support.running import until
+from tests.support.servers import Server
 
 pytestmark = pytest.mark.anyio
 
@@ -296,3 +297,17 @@ async def test_no_native_thread_is_still_in_python_once_the_client_is_closed(sit
         await client.topology()
     assert inside
     assert sum(inside) == 0
+
+
+@pytest.mark.once
+async def test_the_fast_transport_under_gunicorn_with_preload(site, tmp_path):
+    environment = {"ZEEBE_REST_ADDRESS": site.address, "ZEEBE_TRANSPORT": "fast"}
+    server = Server("tests.client.preloaded:app", tmp_path / "log", "gunicorn", **environment)
+    try:
+        assert (await server.answers("/order", 200)).json() == {"worked": True}
+        await until(lambda: server.log.read_text().count("startup complete") == 2, within=60)
+        server.signal()
+        assert await server.exited() == 0
+    finally:
+        server.kill()
+    assert "ERROR" not in server.log.read_text()
