@@ -17,7 +17,7 @@ from typing import Any, Protocol
 
 _SIGNALS = (signal.SIGTERM, signal.SIGINT)
 # Ctrl+C and systemd signal a whole group of processes, and then a supervisor tells its children again.
-_ECHO = 1
+_ECHO = 5
 
 
 class Drainable(Protocol):

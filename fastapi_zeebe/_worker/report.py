@@ -1,5 +1,6 @@
 """Getting an outcome to the engine, however the network behaves."""
 
+import asyncio
 from dataclasses import replace
 
 from fastapi_zeebe._client.deadline import sent_within
@@ -17,7 +18,7 @@ from fastapi_zeebe._core.job import Job
 from fastapi_zeebe._core.options import Backoff
 from fastapi_zeebe._core.outcomes import Complete, Defer, Fail, HandBack, Outcome, ThrowError
 from fastapi_zeebe._telemetry.logs import log
-from fastapi_zeebe._worker.context import WorkerContext
+from fastapi_zeebe._worker.context import WorkerContext, is_being_cancelled
 from fastapi_zeebe._worker.decide import incident
 from fastapi_zeebe._worker.lease import Lease
 
@@ -33,11 +34,8 @@ async def report(job: Job, lease: Lease, outcome: Outcome, context: WorkerContex
     if isinstance(outcome, Complete | ThrowError):
         try:
             return await _report_result(job, lease, outcome, context)
-        except ZeebeError as error:
+        except (EngineRejected, OutcomeUnknown) as error:
             outcome = incident(job, f"the result was not accepted: {error}", type(error).__name__)
-        except Exception as error:
-            # It could not even be sent. Left to its lease, the job would run again for ever.
-            outcome = incident(job, f"the result could not be sent ({type(error).__name__})", type(error).__name__)
     return await _release(job, lease, outcome, context)
 
 
@@ -58,17 +56,20 @@ async def _report_result(
             if redeliveries == lease.redeliveries:  # Else it is about a lease that we have since replaced.
                 # A BPMN error that nothing catches leaves the job in place, whereas a completion never does.
                 return outcome if failing_since is not None and isinstance(outcome, ThrowError) else None
-        except OutcomeUnknown as error:
-            now = context.clock.now()
-            if failing_since is None or lease.remaining() <= 0:
-                failing_since, renewals = now, lease.renewals
-            elif now - failing_since > _HOPELESS_AFTER and lease.renewals - renewals >= _HOPELESS_RENEWALS:
-                raise
-            await _pause(job, error, failures, context)
         except (EngineUnavailable, Unauthorized) as error:
             if failing_since is not None:  # An outage says nothing against this result.
                 failing_since, renewals = context.clock.now(), lease.renewals
             await _pause(job, error, failures, context)
+        except (Exception, asyncio.CancelledError) as error:
+            if isinstance(error, EngineRejected) or is_being_cancelled():
+                raise
+            unknown = error if isinstance(error, OutcomeUnknown) else OutcomeUnknown(f"it met {type(error).__name__}")
+            now = context.clock.now()
+            if failing_since is None or lease.remaining() <= 0:
+                failing_since, renewals = now, lease.renewals
+            elif now - failing_since > _HOPELESS_AFTER and lease.renewals - renewals >= _HOPELESS_RENEWALS:
+                raise unknown from None
+            await _pause(job, unknown, failures, context)
         failures += 1
 
 

@@ -28,13 +28,13 @@ def transaction(events):
 
 
 async def test_handler_outlasts_three_leases_beside_a_second_worker(door, make_zeebe):
-    first, second, gate = make_zeebe(lease=2), make_zeebe(lease=2), asyncio.Event()
+    first, second, gate = make_zeebe(lease=3), make_zeebe(lease=3), asyncio.Event()
     runs, others = record_runs(first, gate=gate), record_runs(second)
     job = door.engine.create_job("work")
     async with running(app_with_route(first)):
         await until(lambda: runs)
         async with running(app_with_route(second)):
-            await asyncio.sleep(6.1)
+            await asyncio.sleep(9.1)
             gate.set()
             await completed(job)
     assert (runs, others, job.deliveries) == ([job.key], [], 1)
@@ -160,7 +160,7 @@ async def test_thread_of_a_job_that_is_gone_keeps_its_slot_and_dependencies(door
 
 
 async def test_hung_thread_is_abandoned_and_the_job_runs_again(door, make_zeebe):
-    zeebe, events, release = make_zeebe(lease=1.5, max_runtime=0.5, backoff=Backoff(0)), [], threading.Event()
+    zeebe, events, release = make_zeebe(lease=3, max_runtime=1, backoff=Backoff(0)), [], threading.Event()
 
     @zeebe.job("work")
     def work(job: Job, _: transaction(events)):

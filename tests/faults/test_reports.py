@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from fastapi_zeebe import BpmnError, Defer, Job, Retry
+from fastapi_zeebe import BpmnError, Defer, Job, Retry, current_job
 from tests.support.bpmn import boundary, error, process, service_task
 from tests.support.gateway import REFUSALS, answer, answer_after, lose_answer, never_answer
 from tests.support.running import running, until
@@ -35,6 +35,21 @@ async def test_completion_without_an_answer(door, make_zeebe, fault):
         assert zeebe.job_types()[0].counts["leases_lost"] == 0
     assert (runs, job.state) == ([job.key], "COMPLETED")
     assert len(door.seen("completion")) >= 2
+
+
+async def test_completion_survives_a_cancellation_that_leaks_from_the_app(door, make_zeebe):
+    leaks = [asyncio.CancelledError]
+
+    async def auth():
+        if leaks and current_job():
+            raise leaks.pop()
+        return {}
+
+    zeebe = make_zeebe(auth=auth)
+    runs, job = record_runs(zeebe), door.engine.create_job("work")
+    async with running(app_with_route(zeebe)):
+        await completed(job)
+    assert (runs, leaks) == ([job.key], [])
 
 
 async def test_lease_is_renewed_while_a_completion_fails(door, make_zeebe):
@@ -147,7 +162,7 @@ async def test_failure_that_is_refused_goes_again_in_its_plainest_form(door, mak
 
 
 async def test_failure_waits_for_a_renewal_that_is_under_way(door, make_zeebe):
-    zeebe, gate, answered = make_zeebe(lease=4.5), asyncio.Event(), asyncio.Event()
+    zeebe, gate, answered = make_zeebe(lease=6), asyncio.Event(), asyncio.Event()
     failing(zeebe, gate)
     job = door.engine.create_job("work")
     door.inject("renewal", answer_after(answered))

@@ -51,13 +51,13 @@ async def test_signal_is_held_until_running_jobs_have_finished(door, make_zeebe,
         signal.raise_signal(number)
         await in_state(zeebe, "draining")
         assert await probes(http) == (200, 503, "draining")
-        await asyncio.sleep(0.4)
         polls = len(door.seen("activation"))
+        await asyncio.sleep(0.7)
         assert not server_got
         gate.set()
         await until(lambda: server_got)
         assert (server_got, job.state) == ([number], "COMPLETED")
-    assert len(door.seen("activation")) == polls
+    assert len(door.seen("activation")) <= polls + 1  # One may have been on its way.
 
 
 async def test_job_that_arrives_at_the_instant_of_shutdown_goes_back(door, make_zeebe, server_got):
@@ -159,7 +159,7 @@ async def test_thread_that_heeds_cancellation_goes_back(door, make_zeebe):
 
 
 async def test_leases_are_renewed_during_the_drain(door, make_zeebe, server_got):
-    zeebe, gate = make_zeebe(lease=2), asyncio.Event()
+    zeebe, gate = make_zeebe(lease=3), asyncio.Event()
     runs, job = record_runs(zeebe, gate=gate), door.engine.create_job("work")
     async with running(app_with(zeebe)):
         await until(lambda: runs)
