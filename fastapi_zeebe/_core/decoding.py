@@ -124,6 +124,8 @@ class Decoder:
         compiled = [self._compile(each) for each in schemas]
         if not any(compiled):
             return None
+        if len(compiled) == 1 and (only := compiled[0]):
+            return lambda data: list(map(only, data)) if type(data) is list else data
         steps, last = [each or _same for each in compiled], len(compiled) - 1
         return lambda data: [steps[min(i, last)](v) for i, v in enumerate(data)] if type(data) is list else data
 

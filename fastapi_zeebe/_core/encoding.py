@@ -5,14 +5,15 @@ An encoded value is `None`, a `bool`, `int`, `float`, `str`, `Decimal`, `date`, 
 """
 
 import dataclasses
-import math
 from collections import deque
 from collections.abc import Mapping
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
+from math import isfinite
 from typing import Any
+from uuid import UUID
 
 from pydantic import BaseModel, PydanticUserError, RootModel, Secret, SecretBytes, SecretStr, TypeAdapter
 from pydantic_core import SchemaSerializer, to_jsonable_python
@@ -21,8 +22,10 @@ from fastapi_zeebe._core.errors import InvalidVariables
 from fastapi_zeebe._core.names import to_camel
 
 MAX_DEPTH = 100
-_INT64 = range(-(2**63), 2**63)
+_INT64 = 2**63
 _SEQUENCES = (list, tuple, set, frozenset, deque)
+_SECRETS = (SecretStr, SecretBytes, Secret)
+_COMMON = frozenset({list, str, float, Decimal, date, datetime, UUID})
 
 
 class _Refused(Exception):
@@ -59,21 +62,22 @@ class Encoder:
     def _plain(self, value: Any, source: Any, depth: int) -> Any:
         """`value` may be pydantic's dump of `source`, which still knows which keys are the names of fields."""
         kind = type(value)
-        if value is source and (kind is str or kind is bool or value is None):
+        if value is source and (kind is str or kind is bool or value is None or (kind is float and isfinite(value))):
             return value
         if kind is int:
-            if value not in _INT64:
+            if not -_INT64 <= value < _INT64:
                 raise _Refused("it is an integer beyond 64 bits")
             return value
         if depth > MAX_DEPTH:
             raise _Refused(f"it is nested more than {MAX_DEPTH} levels deep")
-        while isinstance(source, RootModel) and value is not source:
+        # isinstance is slow for a model or an abstract class, so the common types get past without it.
+        while value is not source and RootModel in type(source).__mro__:
             source = source.root
-        if kind is dict or isinstance(value, Mapping):
+        if kind is dict or (kind not in _COMMON and isinstance(value, Mapping)):
             return self._mapping(value, source, depth)
         if isinstance(value, _SEQUENCES):
             return self._sequence(value, source, depth)
-        if _is_record(value):
+        if kind not in _COMMON and _is_record(value):
             return self._record(value, kind, depth)
         return self._scalar(value, source, depth)
 
@@ -88,8 +92,8 @@ class Encoder:
         return self._plain(dumped, value, depth)
 
     def _mapping(self, value: Mapping[Any, Any], source: Any, depth: int) -> dict[str, Any]:
-        fields = _fields(source.__class__, self.camel) if value is not source and _is_record(source) else {}
-        sources = source if value is source or isinstance(source, Mapping) else {}
+        fields = _fields(source.__class__, self.camel) if value is not source else {}
+        sources = source if value is source or (not fields and isinstance(source, Mapping)) else {}
         encoded = {}
         for key, item in value.items():
             field = fields.get(key)
@@ -107,7 +111,7 @@ class Encoder:
 
     def _sequence(self, value: Any, source: Any, depth: int) -> list[Any]:
         sources = source if isinstance(source, _SEQUENCES) and len(source) == len(value) else value
-        if isinstance(value, set | frozenset):
+        if isinstance(value, (set, frozenset)):
             sources = value  # The dump of a set may have another order.
         try:
             return [self._plain(item, origin, depth + 1) for item, origin in zip(value, sources, strict=True)]
@@ -122,15 +126,15 @@ class Encoder:
         return plain.isoformat() if isinstance(plain, date) else str(plain)
 
     def _scalar(self, value: Any, source: Any, depth: int) -> Any:
-        if isinstance(source, SecretStr | SecretBytes | Secret) and (value is source or value == str(source)):
+        if isinstance(source, _SECRETS) and (value is source or value == str(source)):
             raise _Refused("it is a secret, which pydantic would mask: send get_secret_value(), or leave it out")
-        if any(isinstance(each, float) and not math.isfinite(each) for each in (value, source)):
+        if (isinstance(value, float) and not isfinite(value)) or (isinstance(source, float) and not isfinite(source)):
             raise _Refused("JSON has no NaN or infinity")
         if isinstance(value, Enum):
             return self._plain(value.value, value.value, depth + 1)
         if isinstance(value, Decimal):
             return _exact(value)
-        if value is None or type(value) in (str, float, bool) or isinstance(value, date | datetime):
+        if value is None or type(value) in (str, float, bool) or isinstance(value, date):
             return value
         if isinstance(value, timedelta):
             return _iso_duration(value)
@@ -157,7 +161,7 @@ def _is_record(value: Any) -> bool:
 
 def _exact(value: Decimal) -> Decimal:
     if value.is_finite():
-        whole = value.adjusted() < 19 and value == value.to_integral_value() and int(value) in _INT64
+        whole = value.adjusted() < 19 and value == value.to_integral_value() and -_INT64 <= value < _INT64
         if whole or Decimal(repr(float(value))) == value:
             return value
     raise _Refused("it is a Decimal that a double cannot hold: round it, or send it as a string")
@@ -175,7 +179,7 @@ def _iso_duration(value: timedelta) -> str:
 
 @lru_cache(maxsize=1024)
 def _fields(record: type, camel: bool) -> dict[str, tuple[str, str]]:
-    """By its key in pydantic's dump, each field's attribute and the engine's name for it."""
+    """By its key in pydantic's dump, each field's attribute and the engine's name for it. Other types have none."""
     aliases: dict[str, str | None] = {}
     if dataclasses.is_dataclass(record):
         aliases |= {

@@ -112,7 +112,7 @@ def stay_quiet() -> None:
 
 
 def _extract(values: Any) -> context.Context | None:
-    if not isinstance(values, Mapping) or TRACEPARENT not in values:
+    if not values or not isinstance(values, (dict, Mapping)) or TRACEPARENT not in values:
         return None
     # Anyone may have written these variables, and the propagator takes text only.
     headers = {name: value for name in (TRACEPARENT, TRACESTATE) if isinstance(value := values.get(name), str)}
