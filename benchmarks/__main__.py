@@ -53,6 +53,7 @@ SCRIPTS = [
     script("engine", "The embedded engine"),
     script("harness", "Tests with the harness"),
     script("cli", "Each command of the command line"),
+    script("sql", "once and the relay, on PostgreSQL"),
     script("camunda7", "Beside the Python clients of Camunda 7, on a real engine"),
 ]
 SECTIONS = {each.__name__: each for each in (*MEASUREMENTS, *SCRIPTS)}
