@@ -1,4 +1,5 @@
 import asyncio
+from datetime import date
 
 import pytest
 
@@ -60,6 +61,31 @@ async def test_a_model_for_camunda_8_stops_start_up_by_name(site, tmp_path):
     with pytest.raises(ConfigurationError, match=r"(?s)p\.bpmn.*Time To Live"):
         async with site.replica(deploy=[tmp_path / "p.bpmn"]):
             pass
+
+
+async def test_replicas_that_start_together_deploy_one_version(site):
+    deployments = await asyncio.gather(*(site.deploy() for _ in range(8)))
+    assert {each.processes[0].version for each in deployments} == {1}
+
+
+async def test_a_refused_deployment_says_why(site):
+    model = for_camunda7(process("p", start_event("placed", message("placed"))))
+    await site.client.deploy({"p.bpmn": model})
+    for files, reason in [
+        ({"a.bpmn": model, "b.bpmn": model}, "the same key 'p'"),
+        ({"q.bpmn": model.replace('id="p"', 'id="q"')}, "already is a message event subscription"),
+        ({"d.dmn": decisions(literal("d", "1"))}, r"d\.dmn"),
+        ({"cut.bpmn": model[:300]}, "(?i)pars"),
+    ]:
+        with pytest.raises(EngineRejected, match=reason):
+            await site.client.deploy(files)
+
+
+@pytest.mark.parametrize("value", ["A1", "1", 1, 2**40, False, 1.5, [1], date(2027, 1, 2), "x" * 5000], ids=range(9))
+async def test_variables_are_found_by_value(site, value):
+    await site.deploy()
+    key, _ = await site.start({"v": value}), await site.start({"v": "other"})
+    assert [each.process_instance_key async for each in site.client.search_variables(name="v", value=value)] == [key]
 
 
 async def test_a_deployment_is_deleted_only_without_running_instances(site):

@@ -192,6 +192,8 @@ async def test_a_client_completes_a_task_that_nobody_has_fetched(site):
     await site.deploy()
     key = await site.start()
     [job] = await rows(site.client.search_jobs(type="work"))
+    with pytest.raises(Conflict, match="no lease"):
+        await site.client.update_job(job.key, lease=600)
     await site.client.complete_job(job.key)
     await site.ended(key)
 

@@ -61,7 +61,7 @@ class Camunda7(ExternalTasks):
         if tenant != DEFAULT_TENANT:
             fields["tenant-id"] = tenant
         files = [(f"file{n}", _as_parsed(*each), each[1]) for n, each in enumerate(resources.items())]
-        answer = await self._rest.channel.upload("/deployment/create", fields, files)
+        answer = await self._rest.upload("/deployment/create", fields, files)
         with expected():
             rows = await self._rest.send("GET", f"/process-definition?deploymentId={segment(answer['id'])}")
             processes = [read_definition(row) for row in rows]

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
-from xml.etree.ElementTree import Element, fromstring
+from xml.etree.ElementTree import Element, ParseError, fromstring
 
 from fastapi_zeebe._client.camunda7.errors import expected
 from fastapi_zeebe._client.camunda7.rest import Rest
 from fastapi_zeebe._client.channel import segment
-from fastapi_zeebe._core.errors import ZeebeError
+from fastapi_zeebe._core.errors import EngineRejected, ZeebeError
 from fastapi_zeebe._telemetry.logs import log
 
 BPMN = "http://www.omg.org/spec/BPMN/20100524/MODEL"
@@ -66,7 +66,10 @@ class Definitions:
 
 
 def parse(text: str) -> Element:
-    return fromstring(text.lstrip("\ufeff"))
+    try:
+        return fromstring(text.lstrip("\ufeff"))
+    except ParseError:
+        raise EngineRejected("the engine's copy of the model cannot be read: deploy it in UTF-8") from None
 
 
 class _Catches:

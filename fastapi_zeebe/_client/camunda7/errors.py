@@ -28,7 +28,7 @@ class OtherHolder(Conflict):
 
 _OPTIMISTIC_LOCKING, _DEADLOCK, _FOREIGN_KEY, _TOO_LONG = 1, 10000, 10001, 10002
 _DATABASE = re.compile("Transaction|Persistence|SQL|Sql|Jdbc|DataAccess")
-_MODEL_ERRORS = re.compile(r"ENGINE-(09005|12018|22004)\b")
+_MODEL_ERRORS = re.compile("ENGINE-(01011|09005|12018|22004) |The deployment contains ")
 
 # The engine answers 400 or 500 to most of these. A group is a name from a model, and never a value.
 _KNOWN: list[tuple[str, type[EngineRejected], str]] = [
@@ -64,7 +64,7 @@ def interpret(response: Response) -> ZeebeError:
         return Backpressure("the engine has too many waiting polls")
     if text.startswith("Request rejected due to shutdown"):
         return EngineUnavailable("the engine is shutting down")
-    if kind == "ParseException" or _MODEL_ERRORS.match(text):
+    if _MODEL_ERRORS.match(text):
         return rejection(status, kind, text)
     for pattern, error, meaning in _KNOWN:
         if found := re.search(pattern, text):
@@ -83,7 +83,7 @@ def expected() -> Iterator[None]:
     """An answer of the wrong shape may come from a proxy, so it says nothing of the call's fate."""
     try:
         yield
-    except (LookupError, TypeError, AttributeError, SyntaxError):
+    except (LookupError, TypeError, AttributeError):
         raise OutcomeUnknown("the answer is not what Camunda 7 sends") from None
 
 

@@ -43,7 +43,7 @@ class History:
         if keys or await self._has_variables():
             return next(iter(keys), None)
         body = {"variables": [{"name": START_ID, "operator": "eq", "value": start_id}], "rootProcessInstances": True}
-        rows = await self._rest.send("POST", "/process-instance", body)
+        rows = await self._rest.read("/process-instance", body=body)
         with expected():
             if running := [str(row["id"]) for row in rows if tenant_of(row) == tenant]:
                 return running[0]

@@ -1,7 +1,7 @@
 """Calls to Camunda 7, which runs each in one transaction and leaves it to the caller to repeat one that clashed."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
 from urllib.parse import urlencode
 
@@ -23,22 +23,32 @@ class Rest:
     async def send(
         self, method: str, path: str, body: Any = None, lane: Lane = Lane.CALL, timeout: float | None = None
     ) -> Any:
-        for clashes in range(_ATTEMPTS):
-            try:
-                return await self.channel.send(method, path, body, lane, timeout)
-            except Clash:
-                await asyncio.sleep(_AFTER_CLASH.delay(clashes))
-        raise EngineUnavailable(f"the call clashed with other transactions {_ATTEMPTS} times")
+        return await _past_clashes(lambda: self.channel.send(method, path, body, lane, timeout))
 
-    async def read(self, path: str, query: Mapping[str, Any] | None = None, **options: Any) -> Any:
-        """A look-up changes nothing, so the call that needs it was surely not applied when it fails."""
+    async def upload(self, path: str, fields: Mapping[str, str], files: Sequence[tuple[str, str, bytes]]) -> Any:
+        return await _past_clashes(lambda: self.channel.upload(path, fields, files))
+
+    async def read(self, path: str, query: Mapping[str, Any] | None = None, body: Any = None, **options: Any) -> Any:
+        """A look-up changes nothing, so the call that needs it was surely not applied when it fails.
+
+        A variable's value goes in the `body`, since addresses end up in logs and spans.
+        """
         if query:
             path += "?" + urlencode({name: "true" if value is True else value for name, value in query.items()})
         try:
-            return await self.channel.send("GET", path, **options)
+            return await self.channel.send("GET" if body is None else "POST", path, body, **options)
         except OutcomeUnknown as error:
             status = f" ({error.status})" if error.status else ""
             raise EngineUnavailable(f"a look-up in the engine failed{status}") from None
+
+
+async def _past_clashes(attempt: Callable[[], Awaitable[Any]]) -> Any:
+    for clashes in range(_ATTEMPTS):
+        try:
+            return await attempt()
+        except Clash:
+            await asyncio.sleep(_AFTER_CLASH.delay(clashes))
+    raise EngineUnavailable(f"the call clashed with other transactions {_ATTEMPTS} times")
 
 
 def tenant_of(row: Mapping[str, Any]) -> str:

@@ -13,6 +13,8 @@ from fastapi_zeebe._core.results import Found, FoundVariable, ProcessDefinition,
 
 _Row: TypeAlias = Mapping[str, Any]
 
+_COMPARED_BY_ENGINE = ("String", "Integer", "Long", "Boolean")
+
 
 @dataclass(frozen=True)
 class _Search:
@@ -164,11 +166,14 @@ async def search(
 ) -> Page:
     how, cursor = _SEARCHES[kind], cursor or _Cursor()
     wanted = {name: value for name, value in {"tenant_id": tenant, **filters}.items() if value is not None}
-    query, offset = _query(kind, how, wanted), cursor.offset
+    query, body, offset = _query(kind, how, wanted), None, cursor.offset
+    if "name" in wanted and write_variables({"": wanted.get("value")})[""]["type"] in _COMPARED_BY_ENGINE:
+        body = {name: [each] if name.endswith("In") else each for name, each in query.items() if name not in how.always}
+        query, body["variableValue"] = dict(how.always), wanted["value"]
     with expected():
         # The engine pages by position, and rows move up when the caller resolves or cancels those that it has seen.
         while True:
-            rows = await rest.read(how.path, query | {"firstResult": offset, "maxResults": size + 1})
+            rows = await rest.read(how.path, query | {"firstResult": offset, "maxResults": size + 1}, body)
             if offset == 0 or (rows and rows[0]["id"] in cursor.seen):
                 break
             offset = max(offset - size, 0)
@@ -213,6 +218,6 @@ def _query(kind: SearchKind, how: _Search, wanted: Mapping[str, Any]) -> dict[st
 async def _with_incidents(rest: Rest, instances: list[ProcessInstance]) -> list[ProcessInstance]:
     if not (active := [each.key for each in instances if each.state == "ACTIVE"]):
         return instances
-    rows = await rest.send("POST", "/process-instance", {"processInstanceIds": active, "withIncident": True})
+    rows = await rest.read("/process-instance", body={"processInstanceIds": active, "withIncident": True})
     stuck = {row["id"] for row in rows}
     return [replace(each, has_incident=each.key in stuck) for each in instances]

@@ -49,7 +49,8 @@ class ExternalTasks:
         return jobs
 
     async def renew(self, job: JobRef, lease: float, timeout: float | None = None) -> None:
-        holder = job.lease_token or await self._holder(job.key)
+        if (holder := job.lease_token or await self._holder(job.key)) is None:
+            raise Conflict("no worker holds the task, so it has no lease", 409)
         await self._send(job.key, "extendLock", holder, {"newDuration": milliseconds(lease) or 1}, timeout)
 
     async def update_job(self, job: JobRef, retries: int | None, lease: float | None) -> None:
@@ -73,7 +74,8 @@ class ExternalTasks:
                     raise
         holder = job.lease_token if token and self._fencing else None
         try:
-            return await self._send(job.key, verb, holder or await self._holder(job.key), body)
+            holder = holder or await self._holder(job.key) or await self._lock(job.key)
+            return await self._send(job.key, verb, holder, body)
         except OtherHolder:
             raise EngineUnavailable("the task changed hands during the call") from None
 
@@ -127,17 +129,15 @@ class ExternalTasks:
                 raise
             raise EngineRejected("a BPMN error needs the permission to read its process definition", 403) from None
 
-    async def _holder(self, key: str) -> str:
-        """The worker id to report in. Any replica may report on a task, but only in the name of its lock."""
+    async def _holder(self, key: str) -> str | None:
+        """Any replica may report on a task, but only in the name of its lock."""
         with expected():
             holder: str | None = (await self._task(key))["workerId"]
-        if holder is None:
-            holder = self._fetcher.worker_id
-            try:
-                await self._send(key, "lock", holder, {"lockDuration": milliseconds(_WHILE_REPORTING)})
-            except Conflict:
-                raise EngineUnavailable("the task changed hands during the call") from None
         return holder
+
+    async def _lock(self, key: str) -> str:
+        await self._send(key, "lock", self._fetcher.worker_id, {"lockDuration": milliseconds(_WHILE_REPORTING)})
+        return self._fetcher.worker_id
 
     async def _task(self, key: str) -> Any:
         return await self._rest.read(f"/external-task/{segment(key)}")
