@@ -28,7 +28,7 @@ class OtherHolder(Conflict):
 
 _OPTIMISTIC_LOCKING, _DEADLOCK, _FOREIGN_KEY, _TOO_LONG = 1, 10000, 10001, 10002
 _DATABASE = re.compile("Transaction|Persistence|SQL|Sql|Jdbc|DataAccess")
-_MODEL_ERRORS = re.compile("ENGINE-(01011|09005|12018|22004) |The deployment contains ")
+_MODEL_ERRORS = re.compile("ENGINE-(01011|09003|09005|12018|22004) |The deployment contains ")
 
 # The engine answers 400 or 500 to most of these. A group is a name from a model, and never a value.
 _KNOWN: list[tuple[str, type[EngineRejected], str]] = [
