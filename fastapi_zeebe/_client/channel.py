@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import sys
 import time
 from collections.abc import Callable, Iterable, Mapping
 from datetime import date
@@ -11,7 +12,7 @@ from urllib.parse import quote
 
 from fastapi_zeebe._client.admission import Admission, Lane
 from fastapi_zeebe._client.auth import Auth
-from fastapi_zeebe._client.deadline import time_left
+from fastapi_zeebe._core.deadline import time_left
 from fastapi_zeebe._core.errors import (
     Backpressure,
     EngineRejected,
@@ -134,9 +135,22 @@ class Channel:
         if not 200 <= response.status < 300:
             raise self._interpret(response)
         try:
-            return json.loads(response.body) if response.body else None
+            return _parse(response.body) if response.body else None
         except (ValueError, RecursionError):
             raise OutcomeUnknown(f"the answer ({response.status}) is not JSON", response.status) from None
+
+
+def _parse(body: bytes) -> Any:
+    try:
+        return json.loads(body)
+    except RecursionError:
+        # The engine takes 1,000 levels, Python's own limit, and one such variable must not strand its whole batch.
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(limit + 1100)
+        try:
+            return json.loads(body)
+        finally:
+            sys.setrecursionlimit(limit)
 
 
 def _without(credentials: Mapping[str, str], response: Response) -> Response:

@@ -65,7 +65,7 @@ def catalogue(plans: Iterable[Plan]) -> list[JobEntry]:
 
 
 def entry_for(plan: Plan) -> JobEntry:
-    camel = plan.results._encoder.camel
+    camel = plan.results.encoder.camel
     written = innermost(plan.function)
     returned = union_members(return_type_of(plan.function))
     return JobEntry(

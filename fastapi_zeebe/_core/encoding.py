@@ -5,8 +5,10 @@ An encoded value is `None`, a `bool`, `int`, `float`, `str`, `Decimal`, `date`, 
 """
 
 import dataclasses
+import re
 from collections import deque
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -15,9 +17,10 @@ from math import isfinite
 from typing import Any
 from uuid import UUID
 
-from pydantic import BaseModel, PydanticUserError, RootModel, Secret, SecretBytes, SecretStr, TypeAdapter
-from pydantic_core import SchemaSerializer, to_jsonable_python
+from pydantic import BaseModel, PydanticUserError, RootModel, Secret, SecretBytes, SecretStr
+from pydantic_core import to_jsonable_python
 
+from fastapi_zeebe._core.dumping import Dumper, dumper_of
 from fastapi_zeebe._core.errors import InvalidVariables
 from fastapi_zeebe._core.names import to_camel
 
@@ -25,6 +28,7 @@ MAX_DEPTH = 100
 _INT64 = 2**63
 _SEQUENCES = (list, tuple, set, frozenset, deque)
 _SECRETS = (SecretStr, SecretBytes, Secret)
+_SURROGATE = re.compile("[\\ud800-\\udfff]")
 _COMMON = frozenset({list, str, float, Decimal, date, datetime, UUID})
 
 
@@ -36,6 +40,10 @@ class _Refused(Exception):
         self.path = ""
 
 
+class _NotLoaded(_Refused):
+    """Pydantic leaves out in silence a field that has no value, as every column of an SQLModel row after a commit."""
+
+
 class Encoder:
     """`binary` says whether the engine has a type for bytes."""
 
@@ -43,15 +51,19 @@ class Encoder:
         self.camel = camel
         self._binary = binary
 
-    def variables(self, value: Any, declared: type | None = None) -> dict[str, Any]:
-        """One variable for each key or field. Of a subclass of `declared`, only the fields of `declared` are sent."""
-        if value is None:
+    def variables(self, value: Any, declared: Dumper | None = None, name: str | None = None) -> dict[str, Any]:
+        """One variable for each key or field, or one called `name`. Only the fields that are `declared` are sent."""
+        if value is None and name is None:
             return {}
+        depth = 0 if name is None else 1
         try:
-            encoded = self._record(value, declared, 0) if declared else self._plain(value, value, 0)
+            encoded = self._dumped(value, declared, depth) if declared else self._plain(value, value, depth)
         except _Refused as refused:
+            refused.path = (name or "") + refused.path
             subject = f"variable {refused.path.lstrip('.')[:200]!r}" if refused.path else "the variables"
             raise InvalidVariables(f"{subject} cannot be sent: {refused.reason}") from None
+        if name is not None:
+            return {name: encoded}
         if type(encoded) is not dict:
             raise InvalidVariables(
                 f"variables must be a mapping, a model or a dataclass, not {type(value).__name__}; "
@@ -62,6 +74,8 @@ class Encoder:
     def _plain(self, value: Any, source: Any, depth: int) -> Any:
         """`value` may be pydantic's dump of `source`, which still knows which keys are the names of fields."""
         kind = type(value)
+        if kind is str and not value.isascii() and _SURROGATE.search(value):
+            raise _Refused("it has half of a surrogate pair, which is not text")
         if value is source and (kind is str or kind is bool or value is None or (kind is float and isfinite(value))):
             return value
         if kind is int:
@@ -78,22 +92,27 @@ class Encoder:
         if isinstance(value, _SEQUENCES):
             return self._sequence(value, source, depth)
         if kind not in _COMMON and _is_record(value):
-            return self._record(value, kind, depth)
+            return self._dumped(value, None, depth)
         return self._scalar(value, source, depth)
 
-    def _record(self, value: Any, declared: type, depth: int) -> Any:
+    def _dumped(self, value: Any, declared: Dumper | None, depth: int, *, loaded: bool = False) -> Any:
         try:
-            serializer, has_json_serializers = _serializer(declared)
-            dumped = serializer.to_python(value, by_alias=True, warnings=False)
-            if has_json_serializers:
-                dumped = _merge(dumped, serializer.to_python(value, mode="json", by_alias=True, warnings=False))
+            dumped = (declared or dumper_of(value.__class__)).dump(value)
         except (TypeError, ValueError, PydanticUserError) as error:
-            raise _Refused(f"pydantic cannot serialise {declared.__name__} ({type(error).__name__})") from None
-        return self._plain(dumped, value, depth)
+            raise _Refused(f"pydantic cannot serialise {type(value).__name__} ({type(error).__name__})") from None
+        try:
+            return self._plain(dumped, value, depth)
+        except _NotLoaded:
+            if loaded:
+                raise
+        _load(value)
+        return self._dumped(value, declared, depth, loaded=True)
 
     def _mapping(self, value: Mapping[Any, Any], source: Any, depth: int) -> dict[str, Any]:
         fields = _fields(source.__class__, self.camel) if value is not source else {}
         sources = source if value is source or (not fields and isinstance(source, Mapping)) else {}
+        if fields and not fields.keys() <= value.keys():
+            _refuse_unloaded(source, fields)
         encoded = {}
         for key, item in value.items():
             field = fields.get(key)
@@ -141,7 +160,7 @@ class Encoder:
         if isinstance(value, bytes | bytearray):
             return self._bytes(bytes(value), depth)
         try:
-            plain = to_jsonable_python(value, fallback=_by_its_own_schema)
+            plain = to_jsonable_python(value, fallback=lambda each: dumper_of(each.__class__).as_json(each))
         except (ValueError, PydanticUserError):
             raise _Refused(f"{type(value).__name__} has no JSON form") from None
         # A subclass of int, float or str may come back as it is.
@@ -157,6 +176,26 @@ class Encoder:
 
 def _is_record(value: Any) -> bool:
     return isinstance(value, BaseModel) or hasattr(type(value), "__dataclass_fields__")
+
+
+def _refuse_unloaded(source: Any, fields: dict[str, tuple[str, str]]) -> None:
+    declared = type(source).model_fields if isinstance(source, BaseModel) else {}
+    for attribute, name in fields.values():
+        if attribute in declared and not declared[attribute].exclude and attribute not in vars(source):
+            refused = _NotLoaded("it has no value: refresh a database row after its commit")
+            refused.path = f".{name}"
+            raise refused
+
+
+def _load(value: Any) -> None:
+    """Read every field, which makes a row load those that a commit expired."""
+    if _is_record(value):
+        for attribute, _ in _fields(value.__class__, False).values():
+            with suppress(Exception):  # It is then refused by name.
+                _load(getattr(value, attribute))
+    elif isinstance(value, (Mapping, *_SEQUENCES)):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            _load(item)
 
 
 def _exact(value: Decimal) -> Decimal:
@@ -189,24 +228,3 @@ def _fields(record: type, camel: bool) -> dict[str, tuple[str, str]]:
     if decorators := getattr(record, "__pydantic_decorators__", None):
         aliases |= {name: each.info.alias for name, each in decorators.computed_fields.items()}
     return {alias or name: (name, alias or (to_camel(name) if camel else name)) for name, alias in aliases.items()}
-
-
-@lru_cache(maxsize=1024)
-def _serializer(record: type) -> tuple[SchemaSerializer, bool]:
-    adapter: TypeAdapter[Any] = TypeAdapter(record)
-    adapter.rebuild(raise_errors=True)
-    return adapter.serializer, "'when_used': 'json" in repr(adapter.core_schema)
-
-
-def _by_its_own_schema(value: Any) -> Any:
-    return _serializer(value.__class__)[0].to_python(value, mode="json")
-
-
-def _merge(typed: Any, as_json: Any) -> Any:
-    """Keep each value's type, but where a serialiser that runs only for JSON has changed the value."""
-    if type(typed) is dict and type(as_json) is dict and typed.keys() == as_json.keys():
-        return {key: _merge(item, as_json[key]) for key, item in typed.items()}
-    if isinstance(typed, list | tuple) and type(as_json) is list and len(typed) == len(as_json):
-        return [_merge(*pair) for pair in zip(typed, as_json, strict=True)]
-    has_type = isinstance(typed, Decimal | date | timedelta | bytes)
-    return typed if has_type and to_jsonable_python(typed) == as_json else as_json

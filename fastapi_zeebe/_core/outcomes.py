@@ -57,6 +57,8 @@ class Defer:
 
     def __init__(self, within: Duration) -> None:
         self.within = seconds(within, "Defer's within")
+        if not self.within:
+            raise ValueError("Defer needs some time, or the job would be delivered again at once")
 
     def __repr__(self) -> str:
         return f"Defer({self.within})"

@@ -1,5 +1,6 @@
 """Every setting, its default, and the checks that span several."""
 
+import dataclasses
 import os
 import socket
 import ssl
@@ -34,6 +35,15 @@ _AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str)
 def _patterns(value: Any) -> Any:
     value = [value] if isinstance(value, os.PathLike) else value
     return [str(each) for each in value] if isinstance(value, list | tuple) else value
+
+
+def _laid_over(declared: Any, override: Any) -> Any:
+    """A variable that gives one part of an option, such as BACKOFF__MAX, leaves its other parts as declared."""
+    if not isinstance(override, dict) or not (isinstance(declared, str) or dataclasses.is_dataclass(declared)):
+        return override
+    if isinstance(declared, str):
+        return {"rate": declared} | override
+    return {each.name: getattr(declared, each.name) for each in dataclasses.fields(declared) if each.init} | override
 
 
 def _check_url(url: str) -> str:
@@ -129,7 +139,8 @@ class ZeebeSettings(BaseSettings, JobDefaults):
         """A per-type variable beats the decorator, which beats these defaults."""
         overrides = environment.job_options(job_type)
         defaults = {name: getattr(self, name) for name in JobDefaults.model_fields}
-        given = defaults | dict(declared) | overrides
+        given = defaults | dict(declared)
+        given |= {name: _laid_over(given.get(name), value) for name, value in overrides.items()}
         given["tenants"] = given["tenants"] or (self.tenant_id,)
         return build(JobOptions, given, lambda name: overrides.origins.get(name, f"job {job_type!r}: {name}"))
 

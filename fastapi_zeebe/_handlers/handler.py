@@ -101,7 +101,7 @@ class JobHandler:
         returned = await enter(0)
         job.cancellation.settle()
         job.cancellation.check()
-        if done is not None and (returned is None or (returned is done.returned and type(returned) is not dict)):
+        if done is not None and returned is None:
             return done.outcome
         if returned is None:
             # It swallowed the exception or skipped the handler. Only an explicit result completes such a job.

@@ -36,6 +36,12 @@ class Input:
                 f"parameter {parameter.name!r} would be a variable, but pydantic cannot validate its type: "
                 "if it is a dependency, declare it with Depends(...)"
             ) from error
+        for model in self.decoder.record_types:
+            if getattr(model, "model_config", {}).get("table"):
+                raise ConfigurationError(
+                    f"parameter {parameter.name!r} has {model.__name__}, and SQLModel does not validate a table model: "
+                    "use its base model, or load the row in a dependency"
+                )
         marker, field, fields = parameter.marker, parameter.field, self.decoder.fields()
         if isinstance(marker, Variables) or (isinstance(field, params.Query) and fields is not None):
             self.kind, self.names = "all" if fields is None else "fields", fields or {}

@@ -5,9 +5,10 @@ from functools import reduce
 from operator import or_
 from typing import Any, Never, NoReturn
 
-from pydantic import BaseModel, PydanticUndefinedAnnotation, PydanticUserError, ValidationError
+from pydantic import PydanticUndefinedAnnotation, PydanticUserError, ValidationError
 
 from fastapi_zeebe._core.decoding import Decoder
+from fastapi_zeebe._core.dumping import Dumper
 from fastapi_zeebe._core.encoding import Encoder
 from fastapi_zeebe._core.errors import ConfigurationError, InvalidVariables
 from fastapi_zeebe._core.job import Job
@@ -24,10 +25,9 @@ class Results:
 
     def __init__(self, annotation: Any, name: str | None, encoder: Encoder) -> None:
         self._name = name
-        self._encoder = encoder
+        self.encoder = encoder
         members = [each for each in union_members(annotation) if each not in _NOT_VARIABLES]
         self.decoder: Decoder | None = None
-        self._declared = [each for each in members if _is_record_type(each)]
         if name is None and members and all(each in (str, int, float, bool, list) for each in members):
             raise ConfigurationError("it returns one value, which needs a variable's name: add result='name'")
         if members and members not in ([Any], [type(None)]):
@@ -37,6 +37,8 @@ class Results:
                 raise ConfigurationError(
                     "pydantic cannot validate its return type: return a mapping, a model or a dataclass"
                 ) from error
+        # As with a route's response model, a subclass's further fields are not sent.
+        self._declared = Dumper(self.decoder.adapter) if self.decoder and self.decoder.record_types else None
 
     def outcome(self, returned: Any, job: Job, *, checked: bool = True) -> Outcome:
         """`checked` is off for a result that middleware or an exception handler gave in the handler's place."""
@@ -46,25 +48,13 @@ class Results:
             returned = self._validate(self.decoder, returned)
         if job.kind == "task_listener" and returned:
             raise InvalidVariables("a task listener cannot set variables: return None or a UserTaskResult")
-        if self._name is not None:
-            return Complete(self._encoder.variables({self._name: self._as_declared(returned)}))
-        return Complete(self._encoder.variables(returned, self._declared_base(returned)))
+        return Complete(self.encoder.variables(returned, self._declared if checked else None, self._name))
 
     def _validate(self, decoder: Decoder, returned: Any) -> Any:
         try:
             return decoder.adapter.validator.validate_python(returned, from_attributes=True, by_name=True)
         except ValidationError as error:
             raise InvalidVariables(f"the result is not valid: {decoder.explain(error, self._name or '')}") from None
-
-    def _declared_base(self, value: Any) -> type | None:
-        """As with a route's response model, a subclass's further fields are not sent."""
-        if not self._declared or type(value) in self._declared:
-            return None
-        return next((each for each in self._declared if isinstance(value, each)), None)
-
-    def _as_declared(self, value: Any) -> Any:
-        base = self._declared_base(value)
-        return value if base is None else self._encoder.variables(value, base)
 
     def _special(self, returned: Any, job: Job) -> Outcome:
         if isinstance(returned, Exception):
@@ -77,10 +67,6 @@ class Results:
             raise InvalidVariables(f"{type(returned).__name__} is only for the job of {expected}")
         if not is_ad_hoc:
             return Complete({}, returned)
-        encode = self._encoder.variables
+        encode = self.encoder.variables
         activate = [each if isinstance(each, str) else (each[0], encode(each[1])) for each in returned.activate]
         return Complete(encode(returned.variables), dataclasses.replace(returned, activate=activate, variables=None))
-
-
-def _is_record_type(annotation: Any) -> bool:
-    return isinstance(annotation, type) and (issubclass(annotation, BaseModel) or dataclasses.is_dataclass(annotation))

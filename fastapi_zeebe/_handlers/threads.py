@@ -3,10 +3,13 @@
 import asyncio
 import contextvars
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
+
+from anyio import CancelScope
+from anyio._core import _eventloop
 
 _T = TypeVar("_T")
 
@@ -16,7 +19,7 @@ _IDLE_TIME = 30
 class Threads:
     """As many as there are calls, which the slots bound.
 
-    They are daemons, unlike an executor's or anyio's, so that a hung handler cannot keep the process alive.
+    Unlike an executor's or anyio's, nothing joins them at exit, so a hung one cannot keep the process alive.
     """
 
     def __init__(self) -> None:
@@ -28,11 +31,12 @@ class Threads:
         """The future gives the result and the error, since it could not itself hold every kind of error."""
         loop = asyncio.get_running_loop()
         future: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
-        context = contextvars.copy_context()
+        context, scope = contextvars.copy_context(), CancelScope()
 
         def call() -> None:
             try:
-                ending = context.run(function), None
+                with _as_anyio_thread(loop, scope):
+                    ending = context.run(function), None
             except BaseException as error:
                 ending = None, error  # type: ignore[assignment]
             self._idle.release()  # Before the loop hears of it, so that the next call reuses this thread.
@@ -62,3 +66,11 @@ class Threads:
                 return
             call()
             del call
+
+
+@contextmanager
+def _as_anyio_thread(loop: asyncio.AbstractEventLoop, scope: CancelScope) -> Iterator[None]:
+    """`anyio.from_thread.run` works in a `def` route, so it must here. Anyio has no public way to adopt a thread."""
+    with _eventloop.claim_worker_thread(_eventloop.get_async_backend("asyncio"), loop):
+        _eventloop.threadlocals.current_cancel_scope = scope
+        yield

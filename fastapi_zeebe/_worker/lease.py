@@ -4,8 +4,8 @@ import asyncio
 import math
 from contextvars import Context
 
-from fastapi_zeebe._client.deadline import sent_within
 from fastapi_zeebe._core.cancellation import Cause
+from fastapi_zeebe._core.deadline import sent_within
 from fastapi_zeebe._core.errors import Conflict, NotFound
 from fastapi_zeebe._core.job import Job
 from fastapi_zeebe._telemetry.logs import log

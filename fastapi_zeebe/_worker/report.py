@@ -3,8 +3,8 @@
 import asyncio
 from dataclasses import replace
 
-from fastapi_zeebe._client.deadline import sent_within
 from fastapi_zeebe._core.clock import Alarm
+from fastapi_zeebe._core.deadline import sent_within
 from fastapi_zeebe._core.errors import (
     Conflict,
     EngineRejected,

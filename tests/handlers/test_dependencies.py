@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from decimal import Decimal
 from typing import Annotated
 
+import anyio.from_thread
 import anyio.to_thread
 import pytest
 from fastapi import BackgroundTasks, Cookie, Depends, FastAPI, Header, HTTPException, Request, Security
@@ -434,3 +435,14 @@ def test_one_job_cannot_change_anothers_default():
         return {"seen": seen}
 
     assert run(handler).variables == run(handler).variables == {"seen": [1]}
+
+
+def test_a_def_handler_can_call_async_code_as_a_def_route_can():
+    async def key_of_job():
+        return current_job().type
+
+    def handler():
+        anyio.from_thread.check_cancelled()
+        return {"got": [anyio.from_thread.run(key_of_job), anyio.from_thread.run_sync(seven)]}
+
+    assert run(handler).variables == {"got": ["a", 7]}

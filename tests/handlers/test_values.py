@@ -3,6 +3,7 @@
 import dataclasses
 import enum
 import ipaddress
+import json
 import math
 import uuid
 from datetime import UTC, date, datetime, time, timedelta
@@ -10,16 +11,18 @@ from decimal import Decimal
 from typing import Annotated, Any, Generic, Literal, NamedTuple, TypeVar
 
 import pytest
-from fastapi import Query
+from fastapi import Depends, Query
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import (
     AliasChoices,
+    AliasPath,
     Base64Bytes,
     BaseModel,
     ConfigDict,
     Field,
     HttpUrl,
+    Json,
     RootModel,
     SecretStr,
     computed_field,
@@ -27,9 +30,12 @@ from pydantic import (
     model_validator,
 )
 from pydantic.dataclasses import dataclass as pydantic_dataclass
+from sqlalchemy.pool import StaticPool
+from sqlmodel import Field as SqlField
+from sqlmodel import Session, SQLModel, create_engine
 from typing_extensions import TypedDict
 
-from fastapi_zeebe import Job, TaskHeader, Variable, Variables
+from fastapi_zeebe import ConfigurationError, Job, TaskHeader, Variable, Variables
 from tests.handlers.support import run
 
 T = TypeVar("T")
@@ -343,6 +349,8 @@ def cycle():
         ({"thing": object()}, "'thing' cannot be sent: object has no JSON form"),
         ({"keys": {1: "a", "1": "b"}}, "two keys or fields have this name"),
         (cycle(), "nested more than 100 levels"),
+        ({"cut": "\ud83d"}, "'cut' cannot be sent: it has half of a surrogate pair"),
+        (Reading.model_construct(), "'theLevel' cannot be sent: it has no value"),
         ([1], "result='name'"),
     ],
 )
@@ -367,3 +375,97 @@ def test_the_return_annotation_validates_and_filters_as_a_response_model_does():
 
     assert run(subclass).variables == run(mapping).variables == {"unitPrice": 2, "lineNote": None}
     assert run(wrong).message == "the result is not valid: variable 'unitPrice' is missing"
+
+
+def received(annotation, wire):
+    seen = []
+
+    async def handler(value: annotation):
+        seen.append(value)
+
+    assert run(handler, {"value": wire}).message is None
+    return seen[0]
+
+
+class InCents(BaseModel):
+    net_amount: int
+
+    @model_validator(mode="after")
+    def scale(self):
+        self.net_amount *= 100
+        return self
+
+
+class All(BaseModel):
+    rule_kind: Literal["all"]
+    sub_rules: list["All | Some"]
+
+
+class Some(BaseModel):
+    rule_kind: Literal["some"]
+    sub_rules: list["All | Some"]
+
+
+class Wrapped(BaseModel):
+    first_line: Line = Field(validation_alias=AliasPath("body", "lines", 0))
+    last_line: Line = Field(validation_alias=AliasPath("body", "last"))
+
+
+def test_a_validator_in_a_union_takes_effect_once():
+    assert received(InCents | Bank, {"netAmount": 2}).net_amount == 200
+
+
+def test_a_deep_recursive_union_takes_no_exponential_time():
+    wire = {"ruleKind": "some", "subRules": []}
+    for _ in range(12):
+        wire = {"ruleKind": "some", "subRules": [wire]}
+    assert isinstance(received(All | Some, wire).sub_rules[0], Some)
+
+
+def test_names_are_respelt_inside_json_text_and_along_alias_paths():
+    noted = {"unitPrice": 1, "lineNote": "n"}
+    assert received(Json[Line], json.dumps(noted)).line_note == "n"
+    wrapped = received(Wrapped, {"body": {"lines": [noted], "last": noted}})
+    assert wrapped.first_line.line_note == wrapped.last_line.line_note == "n"
+
+
+@pytest.mark.parametrize("annotation", [datetime, datetime | int])
+def test_a_date_and_time_that_feel_wrote_with_its_zone_can_be_read(annotation):
+    assert received(annotation, "2027-01-01T10:00:00+01:00[Europe/Berlin]") == datetime(2027, 1, 1, 9, tzinfo=UTC)
+
+
+def test_a_subclass_is_filtered_at_any_depth_of_the_return_annotation():
+    class Private(Line):
+        our_cost: int = 1
+
+    async def handler() -> dict[str, list[Line]]:
+        return {"lines": [Private(unit_price=Decimal("1.1"))]}
+
+    assert run(handler).variables == {"lines": [WIRE_LINE]}
+
+
+class Hero(SQLModel, table=True):
+    __tablename__ = "handler_test_hero"
+    id: int | None = SqlField(default=None, primary_key=True)
+    full_name: str
+
+
+def test_a_row_that_its_commit_expired_is_sent_whole_and_is_no_variable_type():
+    database = create_engine("sqlite://", poolclass=StaticPool, connect_args={"check_same_thread": False})
+    Hero.__table__.create(database)
+
+    def open_session():
+        with Session(database) as session:
+            yield session
+
+    def handler(session=Depends(open_session)):
+        session.add(hero := Hero(full_name="Kim"))
+        session.commit()
+        return {"heroes": [hero]}
+
+    async def takes_a_row(hero: Hero): ...
+
+    assert run(handler).variables == {"heroes": [{"id": 1, "fullName": "Kim"}]}
+    database.dispose()
+    with pytest.raises(ConfigurationError, match="does not validate a table model"):
+        run(takes_a_row)

@@ -172,3 +172,12 @@ def test_a_per_type_variable_may_be_for_the_other_zeebe_of_the_app(monkeypatch):
 def test_a_bad_option_is_refused_where_it_is_written(options, message):
     with pytest.raises(ConfigurationError, match=message):
         Zeebe().job("a", **options)
+
+
+def test_a_variable_for_one_part_of_an_option_keeps_the_other_parts(monkeypatch):
+    monkeypatch.setenv("ZEEBE_JOBS__A__BACKOFF__MAX", "1000")
+    monkeypatch.setenv("ZEEBE_JOBS__A__RATE_LIMIT__PER_TENANT", "true")
+    zeebe = Zeebe()
+    zeebe.job("a", backoff=Backoff(initial=100, factor=1), rate_limit="1/day")(lambda: None)
+    options = options_of(zeebe)["a"]
+    assert (options.backoff, options.rate_limit) == (Backoff(100, 1, 1000), RateLimit("1/day", per_tenant=True))
