@@ -35,10 +35,9 @@ CONTENDERS = {
     "fastapi-zeebe": ["ours 32 httpx", "ours 128 httpx", "ours 512 httpx"],
     "fastapi-zeebe[fast]": ["ours 128 fast", "ours 512 fast"],
     "camunda-external-task-client-python3": [
-        "threads 32 10",
-        "threads 64 1",
         "threads 64 10",
-        "threads 128 5",
+        "threads 48 50",
+        "threads 64 25",
         "coroutines 64",
     ],
     "operaton-tasks": ["operaton_tasks"],  # It has no setting for batches or concurrency.
@@ -63,7 +62,7 @@ async def top_up(address, http, tasks):
             await client.start_process("p", {"amount": number})
 
     for task in http.get("/external-task?locked=true").json():
-        http.post(f"/external-task/{task['id']}/unlock").raise_for_status()
+        http.post(f"/external-task/{task['id']}/unlock")  # The last worker's final calls may yet complete it.
     missing = tasks - backlog(http)
     async with ZeebeClient(api="camunda7", rest_address=address) as client:
         await client.deploy({"p.bpmn": for_camunda7(process("p", service_task("work")))})
@@ -102,18 +101,19 @@ def measure(contender, http, server, tasks):
 
 def report(rounds):
     medians = {contender: [*map(statistics.median, zip(*each, strict=True))] for contender, each in rounds.items()}
-    print("| Library | Settings | Tasks/s | Range | Worker CPU per task | Engine CPU per task |")
-    print("|---|---|---|---|---|---|")
+    print("| Library | Settings | Tasks/s | Range | Worker CPU per task | Engine CPU per task | Cores busy |")
+    print("|---|---|---|---|---|---|---|")
     for library, contenders in CONTENDERS.items():
         best = max(contenders, key=medians.get)
         (rate, worker, server), rates = medians[best], [each[0] for each in rounds[best]]
+        cores = f"{rate * (worker + server) / 1000:.1f} of {os.cpu_count()}"
         spread = f"{min(rates):.0f} to {max(rates):.0f}"
-        print(f"| {library} | {best} | {rate:.0f} | {spread} | {worker:.2f} ms | {server:.2f} ms |")
+        print(f"| {library} | {best} | {rate:.0f} | {spread} | {worker:.2f} ms | {server:.2f} ms | {cores} |")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tasks", type=int, default=4000)
+    parser.add_argument("--tasks", type=int, default=6000)
     parser.add_argument("--rounds", type=int, default=1)
     arguments = parser.parse_args()
     if not engine.is_built():
@@ -127,7 +127,7 @@ def main():
         httpx.Client(base_url=address, timeout=300, trust_env=False) as http,
     ):
         server = psutil.Process(pid)
-        for _ in range(4):  # Until Java has compiled the hot paths.
+        for _ in range(3):  # Until Java has compiled the hot paths.
             measure(CONTENDERS[BARE][0], http, server, arguments.tasks)
         for _ in range(arguments.rounds):
             for contender in (each for contenders in CONTENDERS.values() for each in contenders):
