@@ -104,7 +104,10 @@ class Zeebe(JobRouter):
         self._given = settings
         self._job_overrides = dict(job_overrides or {})
         self._health_path = health_path
-        self._link = Link("it opens in the app's lifespan, so include zeebe.router and start the app")
+        self._link = Link(
+            "it opens with zeebe.router's lifespan, which lies inside the app's own. Include the router and start the "
+            "app; in the app's lifespan function, use `async with ZeebeClient()`"
+        )
         self._service_factories: list[Callable[[ServiceContext], Service]] = []
         self._switched_early: dict[str, bool] = {}
         self._live: _Live | None = None
@@ -260,7 +263,13 @@ class Zeebe(JobRouter):
         clock = rig.clock if rig else Clock()
         connection = Connection(settings, EmbeddedTransport(rig.gateway) if rig else None)
         metrics = Metrics(settings.meter_provider, connection.tracing.system)
-        host = Host(app=app, encoder=connection.encoder, job_overrides=self._job_overrides, state=state)
+        host = Host(
+            app=app,
+            encoder=connection.encoder,
+            job_overrides=self._job_overrides,
+            logged_variables=settings.log_variables,
+            state=state,
+        )
         add_job_fields_to_records()
         variables = contextvars.copy_context()
         variables.run(job_fields.set, JobFields(settings.worker_name, settings.log_variables))

@@ -176,14 +176,14 @@ class ZeebeClient:
         connection = self._link.get()
         with connection.tracing.call("publish_message", name, sends=True):
             message = self._message(name, correlation_key, variables)
-            message.id = str(message_id or uuid.uuid4())
+            message.id = str(uuid.uuid4() if message_id in (None, "") else message_id)
             message.time_to_live = seconds(time_to_live, "time_to_live")
             # The engine remembers an id only while the message lives, which must outlast our attempts.
             remembered = message.time_to_live >= 2 * connection.settings.request_timeout
             harmless = remembered and connection.backend.drops_repeated_messages
             sent = await connection.repeat(lambda: connection.backend.publish_message(message), harmless=harmless)
             # Only an earlier attempt of this very call can have used an id that we made up.
-            return replace(sent, duplicate=False) if sent.duplicate and not message_id else sent
+            return replace(sent, duplicate=False) if sent.duplicate and message_id in (None, "") else sent
 
     async def correlate_message(
         self, name: str, correlation_key: str | int | uuid.UUID = "", variables: Any = None

@@ -1,5 +1,7 @@
 """From the engine's values to typed ones: field names are respelt, then pydantic validates."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
@@ -14,20 +16,24 @@ _MOST_PROBLEMS = 5
 class Decoder:
     """Validates values of one type. Its errors hold declared names and pydantic's error types, and no data.
 
+    One `for_results` reads what a handler returned, which may be an object, or a mapping in either spelling.
+
     Attributes:
         record_types: The models and dataclasses in the type, at any depth.
     """
 
-    def __init__(self, annotation: Any, *, camel: bool) -> None:
+    def __init__(self, annotation: Any, *, camel: bool, for_results: bool = False) -> None:
         self.adapter: TypeAdapter[Any] = TypeAdapter(annotation)
         self.adapter.rebuild(raise_errors=True)
-        self._validate = self.adapter.validator.validate_python
+        self._validate: Callable[[Any], Any] = self.adapter.validator.validate_python
+        if for_results:
+            self._validate = partial(self.adapter.validator.validate_python, from_attributes=True, by_name=True)
         self._shape = shape = Shape(self.adapter.core_schema, camel=camel)
         self.record_types: list[Any] = [each["cls"] for each in shape.nodes if each["type"] in ("model", "dataclass")]
         # By the name that pydantic looks for, the engine's name of each declared field at any depth.
         records = [each for each in shape.nodes if each["type"] in RECORDS]
         self._engine_names = {field.key: field.engine_name for record in records for field in shape.fields(record)}
-        respeller = Respeller(shape)
+        respeller = Respeller(shape, either_spelling=for_results)
         self._respell, self._chosen = respeller.respell, respeller.chosen
 
     def __call__(self, value: Any, name: str) -> Any:
@@ -35,7 +41,7 @@ class Decoder:
         try:
             return self._validate(value if self._respell is None else self._respell(value))
         except ValidationError as error:
-            raise InvalidVariables(self.explain(error, name)) from None
+            raise InvalidVariables(self._explain(error, name)) from None
         except RecursionError:
             raise InvalidVariables(f"variable {name!r} is nested too deeply") from None
         finally:
@@ -43,11 +49,11 @@ class Decoder:
                 self._chosen.clear()
 
     def fields(self) -> dict[str, str] | None:
-        """By engine name, the key that pydantic reads for each top-level field. `None` if the type has no fields."""
+        """By engine name, Python's spelling of each top-level field. `None` if the type has no fields."""
         record = self._shape.unwrap(self._shape.root)
-        return None if record is None else {each.engine_name: each.key for each in self._shape.fields(record)}
+        return None if record is None else {each.engine_name: each.python_name for each in self._shape.fields(record)}
 
-    def explain(self, error: ValidationError, name: str) -> str:
+    def _explain(self, error: ValidationError, name: str) -> str:
         problems: dict[str, None] = {}
         for problem in error.errors(include_url=False, include_context=False, include_input=False):
             path = name

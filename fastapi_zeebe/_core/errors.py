@@ -19,7 +19,12 @@ class InvalidVariables(ZeebeError, ValueError):
 class VariableNotFetched(ConfigurationError, KeyError):
     """`job.variables` was asked for a name that is not on the handler's fetch list."""
 
-    __str__ = Exception.__str__  # KeyError would put the message in quotes.
+    def __init__(self, variable: object) -> None:
+        super().__init__(variable)
+        self.variable = variable
+
+    def __str__(self) -> str:
+        return f"variable {self.variable!r} was not fetched: declare it as a parameter, or add it to fetch_variables"
 
 
 class EngineUnavailable(ZeebeError):

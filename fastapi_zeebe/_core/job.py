@@ -57,9 +57,7 @@ class JobVariables(Mapping[str, Any]):
             return name in self.raw
         if name in HIDDEN:
             return False
-        raise VariableNotFetched(
-            f"variable {name!r} was not fetched: declare it as a parameter, or add it to fetch_variables"
-        )
+        raise VariableNotFetched(name)
 
     def __getitem__(self, name: str) -> Any:
         if name not in self:

@@ -21,9 +21,13 @@ class _Member(NamedTuple):
 
 
 class Respeller:
-    """`respell` is `None` where the type needs nothing. Whoever calls it then clears `chosen`."""
+    """`respell` is `None` where the type needs nothing. Whoever calls it then clears `chosen`.
 
-    def __init__(self, shape: Shape) -> None:
+    `either_spelling` lets Python's spelling of a field's name pass too.
+    """
+
+    def __init__(self, shape: Shape, *, either_spelling: bool) -> None:
+        self._either_spelling = either_spelling
         self._shape = shape
         self._references: dict[str, Respell] = {}
         # Members of a recursive union each respell the same subtree, which would double the work at every level.
@@ -73,12 +77,16 @@ class Respeller:
 
     def _record(self, record: Schema) -> Respell | None:
         fields: dict[str, tuple[str, Respell | None]] = {}
-        for field in self._shape.fields(record):
+        places = list(self._shape.fields(record))
+        for field in places:
             inner = self._compile(field.schema)
             earlier = fields.get(field.engine_name, ("", None))[1]
             fields[field.engine_name] = field.key, _along(field.deeper, inner, earlier) if inner else earlier
-        misspelt = {key: engine_name for engine_name, (key, _) in fields.items() if key not in fields}
-        if all(key == name and inner is None for name, (key, inner) in fields.items()):
+        misspelt = {each.python_name: each.engine_name for each in places if each.python_name not in fields}
+        if self._either_spelling:
+            fields |= {python_name: fields[engine_name] for python_name, engine_name in misspelt.items()}
+            misspelt = {}
+        if not misspelt and all(key == name and inner is None for name, (key, inner) in fields.items()):
             return None
 
         def respell(data: Any) -> Any:

@@ -11,10 +11,14 @@ RECORDS = ("model-fields", "dataclass-args", "typed-dict")
 
 
 class FieldPlace(NamedTuple):
-    """`key` is what pydantic reads, and `deeper` the rest of an alias path."""
+    """`key` is what pydantic reads, and `deeper` the rest of an alias path.
+
+    `python_name` differs from `engine_name` where that is its camel case, by our doing or by an alias.
+    """
 
     key: str
     engine_name: str
+    python_name: str
     schema: Schema
     deeper: tuple[str | int, ...] = ()
 
@@ -30,11 +34,11 @@ class Shape:
         fields = record["fields"]
         for name, field in fields.items() if isinstance(fields, dict) else ((each["name"], each) for each in fields):
             alias = field.get("validation_alias")
+            respelt = to_camel(name) if self._camel and record["type"] != "typed-dict" else name
             if alias is None:
-                respelt = self._camel and record["type"] != "typed-dict"
-                yield FieldPlace(name, to_camel(name) if respelt else name, field["schema"])
-            else:
-                yield from (FieldPlace(key, key, field["schema"], tuple(deeper)) for key, *deeper in paths_of(alias))
+                yield FieldPlace(name, respelt, name, field["schema"])
+            for key, *deeper in paths_of(alias) if alias else ():
+                yield FieldPlace(key, key, name if key == respelt else key, field["schema"], tuple(deeper))
 
     def inner(self, schema: Schema) -> Schema | None:
         """The schema that gets the same value, where this one only wraps another."""

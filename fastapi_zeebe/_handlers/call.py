@@ -34,7 +34,7 @@ class Call:
         self.solved: dict[str, Any] = {}
         self.returned: Any = NOTHING
         self.outcome: Outcome = NOTHING
-        self.error: BaseException | None = None
+        self.error: Exception | None = None
         self.thread_is_running = False
         self.left_open: tuple[object, ...] = ()
 
@@ -53,10 +53,15 @@ class Call:
             cancellation.check()
             self.outcome = await (self.proceed() if around is None else around(self, resource))
         except BaseException as error:
-            self.error = error = as_exception(error)
-            raise error
+            raise self.failed(error)  # noqa: B904 - it is the same error, or chains it
         finally:
             cancellation.settle()
+
+    def failed(self, error: BaseException) -> Exception:
+        """Note the error of the handler or of a dependency, such as a failed commit, which another may swallow."""
+        self.job.cancellation.settle()
+        self.error = as_exception(error)
+        return self.error
 
     async def proceed(self) -> Outcome:
         plan, cancellation = self.plan, self.job.cancellation

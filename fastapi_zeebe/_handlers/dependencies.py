@@ -14,7 +14,7 @@ from fastapi import params
 from fastapi.security.base import SecurityBase
 
 from fastapi_zeebe._core.errors import ConfigurationError
-from fastapi_zeebe._handlers.call import as_exception, current_call
+from fastapi_zeebe._handlers.call import Call, current_call
 from fastapi_zeebe._handlers.inputs import Arguments
 from fastapi_zeebe._handlers.router import name_of
 from fastapi_zeebe._handlers.signature import Parameter, Source, depending_on, layers_of, parameters_of, union_members
@@ -122,8 +122,7 @@ def _function(dependency: Dependency, index: int, *, is_async: bool) -> Dependen
                 return await dependency(**solved, **call.arguments[index])
             return await call.in_thread(partial(dependency, **solved, **call.arguments[index]))
         except BaseException as error:
-            call.job.cancellation.settle()
-            raise as_exception(error)  # noqa: B904 - as_exception chains it
+            raise call.failed(error)  # noqa: B904 - it is the same error, or chains it
 
     return stand_in
 
@@ -136,8 +135,7 @@ def _async_generator(dependency: Dependency, index: int) -> Dependency:
             async with made if isinstance(made, AbstractAsyncContextManager) else _async_manager(made) as value:
                 yield value
         except BaseException as error:
-            call.job.cancellation.settle()
-            raise as_exception(error)  # noqa: B904 - as_exception chains it
+            raise call.failed(error)  # noqa: B904 - it is the same error, or chains it
 
     return stand_in
 
@@ -146,28 +144,32 @@ def _generator(dependency: Dependency, index: int) -> Dependency:
     async def stand_in(**solved: Any) -> AsyncIterator[Any]:
         call = current_call.get()
         made = dependency(**solved, **call.arguments[index])
-        manager = made if isinstance(made, AbstractContextManager) else _manager(made)
         try:
-            value, was_cancellable = await call.to_thread(manager.__enter__)
-        except BaseException:
-            call.job.cancellation.settle()
-            raise
-        try:
-            if was_cancellable:
-                call.job.cancellation.allow()
-            yield value
-        except Exception as error:
-            call.job.cancellation.settle()
-            if call.thread_is_running:
-                # The event loop is ending under a hung thread, which still uses this and keeps the call alive.
-                call.left_open += (manager,)
-                raise
-            if not await call.in_thread(partial(manager.__exit__, type(error), error, error.__traceback__)):
-                raise
-        else:
-            await call.in_thread(partial(manager.__exit__, None, None, None))
+            async with _on_threads(made if isinstance(made, AbstractContextManager) else _manager(made), call) as value:
+                yield value
+        except BaseException as error:
+            raise call.failed(error)  # noqa: B904 - it is the same error, or chains it
 
     return stand_in
+
+
+@asynccontextmanager
+async def _on_threads(manager: AbstractContextManager[Any], call: Call) -> AsyncIterator[Any]:
+    value, was_cancellable = await call.to_thread(manager.__enter__)
+    try:
+        if was_cancellable:
+            call.job.cancellation.allow()
+        yield value
+    except Exception as error:
+        call.job.cancellation.settle()
+        if call.thread_is_running:
+            # The event loop is ending under a hung thread, which still uses this and keeps the call alive.
+            call.left_open += (manager,)
+            raise
+        if not await call.in_thread(partial(manager.__exit__, type(error), error, error.__traceback__)):
+            raise
+    else:
+        await call.in_thread(partial(manager.__exit__, None, None, None))
 
 
 def _started(generator: Any) -> Any:

@@ -3,14 +3,16 @@
 import inspect
 import json
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 
 from fastapi.exceptions import FastAPIError
+from pydantic import SecretStr
 from pydantic_core import to_jsonable_python
 from starlette.exceptions import HTTPException
 
-from fastapi_zeebe._core.errors import ConfigurationError
+from fastapi_zeebe._core.errors import ConfigurationError, InvalidVariables
 from fastapi_zeebe._core.job import Fetch, Job
 from fastapi_zeebe._core.options import JobOptions
 from fastapi_zeebe._core.outcomes import HandBack, Incident, Outcome, Retry
@@ -47,8 +49,7 @@ class JobHandler:
             value = self._plan.serial_reader(job) if self._plan.serial_reader else None
         except Exception:
             return None  # The run meets the same error, and reports it.
-        value = value.normalize() if isinstance(value, Decimal) else value
-        return None if value is None else json.dumps(to_jsonable_python(value, fallback=str), sort_keys=True)
+        return None if value is None else json.dumps(to_jsonable_python(_one_form(value), fallback=str), sort_keys=True)
 
     async def __call__(self, job: Job) -> Outcome:
         plan = self._current_plan()
@@ -81,8 +82,8 @@ class JobHandler:
         except (FastAPIError, UnboundLocalError):
             if call.error is None:
                 raise
-        if call.outcome is NOTHING:  # A dependency swallowed the error, which must not make it a completion.
-            raise call.error or Retry("a dependency swallowed the exception of another: raise it again")
+        if call.error is not None:  # A dependency swallowed it, which must not make it a completion.
+            raise call.error
         return call
 
     async def _through_middleware(self, plan: Plan, job: Job) -> Outcome:
@@ -106,7 +107,12 @@ class JobHandler:
         if returned is None:
             # It swallowed the exception or skipped the handler. Only an explicit result completes such a job.
             raise Retry("middleware gave no result: return what call_next returns, or {} to complete the job")
-        return plan.results.outcome(returned, job, checked=done is not None and returned is done.returned)
+        if done is None or returned is not done.returned:
+            return plan.results.outcome(returned, job, checked=False)
+        try:
+            return plan.results.outcome(returned, job)  # Middleware may have changed it in place.
+        except InvalidVariables:
+            return done.outcome  # A database row cannot be read once its session has closed.
 
     async def _map(self, error: Exception, plan: Plan, job: Job) -> Outcome:
         for function in exception_handlers_for(self._declaration, error):
@@ -123,3 +129,14 @@ class JobHandler:
                 f"HTTPException {status}"
             )
         raise error
+
+
+def _one_form(value: Any) -> Any:
+    """Equal values of `serialize_by` must be written alike, and unequal ones not."""
+    if isinstance(value, SecretStr):
+        return value.get_secret_value()
+    if isinstance(value, datetime) and value.tzinfo is not None:
+        return value.astimezone(UTC)
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    return value.normalize() if isinstance(value, Decimal) else value

@@ -1,7 +1,7 @@
 """All that is worked out once about a handler, so that a job does the least."""
 
 import inspect
-from collections.abc import MutableMapping
+from collections.abc import MutableMapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,6 +29,7 @@ class Host:
     app: Any
     encoder: Encoder
     job_overrides: Overrides
+    logged_variables: Sequence[str] = ()
     state: MutableMapping[str, Any] | None = None
     threads: Threads = field(default_factory=Threads)
 
@@ -71,7 +72,7 @@ class Plan:
         self.needs_lifespan = stand_ins.needs_lifespan
         self.arguments = stand_ins.arguments
         self.inputs = [each for arguments in self.arguments for each in arguments.inputs]
-        self.fetch, declared = _fetch(self.inputs, options)
+        self.fetch, declared = _fetch(self.inputs, options, host.logged_variables)
         for arguments in self.arguments:
             arguments.prepare(declared)
         self.serial_reader = _serial_reader(self.inputs, options.serialize_by, declared)
@@ -79,12 +80,12 @@ class Plan:
             self.around.check({each.parameter.name for each in self.inputs})
 
 
-def _fetch(inputs: list[Input], options: JobOptions) -> tuple[Fetch, set[str]]:
+def _fetch(inputs: list[Input], options: JobOptions, logged: Sequence[str]) -> tuple[Fetch, set[str]]:
     names = [pair for each in inputs if each.kind != "header" for pair in each.names.items()]
     everything = options.fetch_variables == "all" or any(each.kind == "all" for each in inputs)
     declared = {name for name, _ in names} | set(() if options.fetch_variables == "all" else options.fetch_variables)
     # Python's spelling is fetched too, only so that a mix-up can be told from an absent optional variable.
-    return Fetch(None if everything else declared, also=(python for _, python in names)), declared
+    return Fetch(None if everything else declared, also=(*logged, *(python for _, python in names))), declared
 
 
 def _serial_reader(inputs: list[Input], name: str | None, declared: set[str]) -> Reader | None:

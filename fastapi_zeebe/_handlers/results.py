@@ -1,11 +1,16 @@
 """From what a handler returned to an outcome: validated against its annotation, and encoded."""
 
 import dataclasses
+from collections.abc import Sequence, Set
+from datetime import date, time, timedelta
+from enum import Enum
 from functools import reduce
+from numbers import Number
 from operator import or_
-from typing import Any, Never, NoReturn
+from typing import Annotated, Any, Literal, Never, NoReturn, get_args, get_origin
+from uuid import UUID
 
-from pydantic import PydanticUndefinedAnnotation, PydanticUserError, ValidationError
+from pydantic import PydanticUndefinedAnnotation, PydanticUserError
 
 from fastapi_zeebe._core.decoding import Decoder
 from fastapi_zeebe._core.dumping import Dumper
@@ -28,11 +33,12 @@ class Results:
         self.encoder = encoder
         members = [each for each in union_members(annotation) if each not in _NOT_VARIABLES]
         self.decoder: Decoder | None = None
-        if name is None and members and all(each in (str, int, float, bool, list) for each in members):
+        values = [each for each in members if each is not type(None)]
+        if name is None and values and all(map(_is_one_value, values)):
             raise ConfigurationError("it returns one value, which needs a variable's name: add result='name'")
         if members and members not in ([Any], [type(None)]):
             try:
-                self.decoder = Decoder(reduce(or_, members), camel=encoder.camel)
+                self.decoder = Decoder(reduce(or_, members), camel=encoder.camel, for_results=True)
             except (PydanticUserError, PydanticUndefinedAnnotation) as error:
                 raise ConfigurationError(
                     "pydantic cannot validate its return type: return a mapping, a model or a dataclass"
@@ -52,9 +58,9 @@ class Results:
 
     def _validate(self, decoder: Decoder, returned: Any) -> Any:
         try:
-            return decoder.adapter.validator.validate_python(returned, from_attributes=True, by_name=True)
-        except ValidationError as error:
-            raise InvalidVariables(f"the result is not valid: {decoder.explain(error, self._name or '')}") from None
+            return decoder(returned, self._name or "")
+        except InvalidVariables as error:
+            raise InvalidVariables(f"the result is not valid: {error}") from None
 
     def _special(self, returned: Any, job: Job) -> Outcome:
         if isinstance(returned, Exception):
@@ -70,3 +76,12 @@ class Results:
         encode = self.encoder.variables
         activate = [each if isinstance(each, str) else (each[0], encode(each[1])) for each in returned.activate]
         return Complete(encode(returned.variables), dataclasses.replace(returned, activate=activate, variables=None))
+
+
+def _is_one_value(annotation: Any) -> bool:
+    """Such a result could be refused only after the handler had done its work."""
+    origin = get_origin(annotation) or annotation
+    if origin is Annotated:
+        return _is_one_value(get_args(annotation)[0])
+    single = (Number, Sequence, Set, date, time, timedelta, UUID, Enum)
+    return origin is Literal or (isinstance(origin, type) and issubclass(origin, single))

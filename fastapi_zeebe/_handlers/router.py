@@ -11,6 +11,7 @@ from fastapi_zeebe._core.errors import ConfigurationError
 from fastapi_zeebe._core.job import Job
 from fastapi_zeebe._core.options import Backoff, JobKeywords, JobOptions, build
 from fastapi_zeebe._core.outcomes import CHOSEN
+from fastapi_zeebe._handlers.signature import signature_of
 
 Middleware: TypeAlias = Callable[[Job, Callable[..., Awaitable[Any]]], Awaitable[Any]]
 ExceptionHandler: TypeAlias = Callable[[Job, Any], Any]
@@ -84,6 +85,7 @@ class JobRouter:
 
         `await call_next(job)` gives what the handler returned, or raises what it raised.
         """
+        _require_two_parameters(function, "job, call_next")
         self._middleware.append(function)
         return function
 
@@ -93,8 +95,11 @@ class JobRouter:
         It raises or returns a `BpmnError`, `Retry`, `Snooze` or `Incident`, or returns a result. `None` leaves the
         exception as it is, so that a function that only logs never completes a job.
         """
+        if not (isinstance(error_type, type) and issubclass(error_type, BaseException)):
+            raise ConfigurationError("exception_handler takes one exception class: stack the decorator for several")
 
         def register(function: _Function) -> _Function:
+            _require_two_parameters(function, "job, error")
             self._exception_handlers[error_type] = function
             return function
 
@@ -143,6 +148,13 @@ class JobRouter:
 
     def _accept(self, declarations: Sequence[Declaration]) -> None:
         """A subclass may act on new handlers, or refuse them all."""
+
+
+def _require_two_parameters(function: Callable[..., Any], names: str) -> None:
+    try:
+        signature_of(function).bind(None, None)
+    except TypeError:
+        raise ConfigurationError(f"{name_of(function)} must take two parameters: ({names})") from None
 
 
 def middleware_of(declaration: Declaration) -> list[Middleware]:

@@ -54,7 +54,7 @@ class Parameter:
 
 def parameters_of(function: Callable[..., Any]) -> list[Parameter]:
     parameters = []
-    for parameter in _signature(function).parameters.values():
+    for parameter in signature_of(function).parameters.values():
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD, parameter.POSITIONAL_ONLY):
             raise ConfigurationError(
                 f"parameter {parameter.name!r} cannot be passed by its name: declare each variable as a parameter, "
@@ -66,7 +66,7 @@ def parameters_of(function: Callable[..., Any]) -> list[Parameter]:
 
 
 def return_type_of(function: Callable[..., Any]) -> Any:
-    return _resolve(_signature(function).return_annotation, function, "return", {})
+    return _resolve(signature_of(function).return_annotation, function, "return", {})
 
 
 def union_members(annotation: Any) -> tuple[Any, ...]:
@@ -89,7 +89,7 @@ def layers_of(function: Callable[..., Any]) -> Iterator[Callable[..., Any]]:
             function = type(function).__call__
 
 
-def _signature(function: Callable[..., Any]) -> inspect.Signature:
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
     try:
         if sys.version_info >= (3, 14):  # It would else evaluate the annotations, and fail on an unknown name.
             from annotationlib import Format

@@ -8,7 +8,7 @@ from opentelemetry import context, trace
 from opentelemetry.trace import Link, Span, SpanKind, StatusCode, TracerProvider
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from fastapi_zeebe._core.job import MESSAGE_TRACE, TRACEPARENT, TRACESTATE, Job
+from fastapi_zeebe._core.job import MESSAGE_TRACE, START_ID, TRACEPARENT, TRACESTATE, Job
 
 # Not the app's global propagator, which would write baggage into the process.
 _W3C = TraceContextTextMapPropagator()
@@ -33,9 +33,11 @@ class Tracing:
         """Start the job's span and make it current, in a task that ends with the job."""
         variables = job.variables.raw
         instance, message = _extract(variables), _extract(variables.get(MESSAGE_TRACE))
+        # An instance with a start id was not started by a message.
+        parent = instance or (None if START_ID in variables else message)
         span = self._tracer.start_span(
             f"process {job.type}",
-            instance or message or _NO_PARENT,
+            parent or _NO_PARENT,
             SpanKind.CONSUMER,
             {
                 "messaging.system": self.system,
@@ -48,7 +50,7 @@ class Tracing:
                 "zeebe.tenant.id": job.tenant_id,
                 "zeebe.job.retries": job.retries,
             },
-            [Link(trace.get_current_span(message).get_span_context())] if instance and message else None,
+            [Link(trace.get_current_span(message).get_span_context())] if message and message is not parent else None,
         )
         context.attach(trace.set_span_in_context(span))
         return span

@@ -34,7 +34,9 @@ def decide(error: BaseException, job: Job, options: JobOptions, encoder: Encoder
         return incident(job, str(error) or name, name)
     if isinstance(error, Retry):
         return retry(job, options, str(error) or name, name, error.after)
-    return retry(job, options, _describe(error, details or isinstance(error, VariableNotFetched)), name)
+    if isinstance(error, VariableNotFetched) and not details:
+        return retry(job, options, f"{_describe(error, False)}: {_unfetched(error)}", name)
+    return retry(job, options, _describe(error, details), name)
 
 
 def decide_cancelled(cause: Cause, job: Job, options: JobOptions) -> Outcome | None:
@@ -60,6 +62,14 @@ def original(error: BaseException) -> BaseException:
 
 def _failure(job: Job, retries: int, message: str, delay: float, error_type: str) -> Fail:
     return Fail(retries, message, delay if retries else 0, {FAILURES: f"{job.key}:{job.failures + 1}"}, error_type)
+
+
+def _unfetched(error: VariableNotFetched) -> str:
+    """The name is told only where the app's source spells it out, since it might else come from the data."""
+    frames = traceback.walk_tb(error.__traceback__)
+    if any(error.variable in frame.f_code.co_consts for frame, _ in frames):
+        return str(error)
+    return "a variable was not fetched: add it to fetch_variables"
 
 
 def _describe(error: BaseException, with_text: bool) -> str:

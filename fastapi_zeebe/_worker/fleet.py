@@ -134,7 +134,15 @@ class RedisCoordinator:
     async def _try_lock(self, lock: Lock) -> bool:
         if self.available:
             with self._noting_outage():
-                return bool(await lock.acquire())
+                attempt = asyncio.ensure_future(lock.acquire())
+                try:
+                    return bool(await asyncio.shield(attempt))
+                except asyncio.CancelledError:
+                    # Redis may grant it all the same, and it would then block every replica until it expired.
+                    with suppress(RedisError, OSError):
+                        if await attempt:
+                            await lock.release()
+                    raise
         return False
 
     async def _keep(self) -> None:

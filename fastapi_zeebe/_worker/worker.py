@@ -64,8 +64,7 @@ class Worker:
         poller = self._pollers.pop(job_type)
         poller.stop()
         self._retiring.add(poller)
-        drain = self._context.spawn(poller.drained(), f"zeebe removal {job_type}")
-        drain.add_done_callback(lambda _: self._retiring.discard(poller))
+        self._context.spawn(self._retire(poller), f"zeebe removal {job_type}")
 
     async def prepare(self) -> None:
         await self._context.coordinator.open(self._reconsider)
@@ -121,8 +120,19 @@ class Worker:
         return [_describe(poller) for poller in list(self._pollers.values())]
 
     def _start(self, poller: Poller) -> None:
-        if self._context.settings.workers_enabled and not self._stopped:
+        job_type = poller.runner.handler.type
+        # A removed handler's jobs must end first, or concurrency and serialize_by would not hold across a swap.
+        replaced = any(each.runner.handler.type == job_type and each.runner.running for each in self._retiring)
+        if self._context.settings.workers_enabled and not (self._stopped or replaced or poller.task):
             poller.start()
+
+    async def _retire(self, poller: Poller) -> None:
+        await poller.runner.emptied()
+        poller.runner.running.clear()  # An abandoned run is not waited for.
+        if self._started and (successor := self._pollers.get(poller.runner.handler.type)):
+            self._start(successor)
+        await poller.drained()
+        self._retiring.discard(poller)
 
     def _all(self) -> list[Poller]:
         return [*self._pollers.values(), *self._retiring]

@@ -446,3 +446,15 @@ def test_a_def_handler_can_call_async_code_as_a_def_route_can():
         return {"got": [anyio.from_thread.run(key_of_job), anyio.from_thread.run_sync(seven)]}
 
     assert run(handler).variables == {"got": ["a", 7]}
+
+
+@pytest.mark.parametrize("kind", ["def", "async"])
+def test_a_failed_commit_fails_the_job_even_if_an_outer_dependency_swallows_it(kind):
+    def audit():
+        with suppress(Exception):
+            yield
+
+    def handler(_=Depends(audit), session=Depends(transaction(kind, [], commit=lambda: 1 / 0))):
+        return {"paid": True}
+
+    assert run(handler).message.startswith("ZeroDivisionError")

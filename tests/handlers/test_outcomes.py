@@ -299,3 +299,17 @@ def test_the_job_of_an_ad_hoc_sub_process_chooses_what_runs():
     with Harness(app_with(zeebe), deploy=model) as h:
         h.instance(h.client.start_process("p")).assert_completed()
     assert ran == [7]
+
+
+@pytest.mark.parametrize(
+    ("register", "message"),
+    [
+        (lambda zeebe: zeebe.exception_handler((KeyError, OSError)), "one exception class"),
+        (lambda zeebe: zeebe.exception_handler(404), "one exception class"),
+        (lambda zeebe: zeebe.exception_handler(KeyError)(lambda error: None), r"\(job, error\)"),
+        (lambda zeebe: zeebe.middleware(lambda job: None), r"\(job, call_next\)"),
+    ],
+)
+def test_a_hook_that_could_never_run_is_refused(register, message):
+    with pytest.raises(ConfigurationError, match=message):
+        register(Zeebe())

@@ -29,6 +29,7 @@ from pydantic import (
     field_serializer,
     model_validator,
 )
+from pydantic.alias_generators import to_camel
 from pydantic.dataclasses import dataclass as pydantic_dataclass
 from sqlalchemy.pool import StaticPool
 from sqlmodel import Field as SqlField
@@ -469,3 +470,43 @@ def test_a_row_that_its_commit_expired_is_sent_whole_and_is_no_variable_type():
     database.dispose()
     with pytest.raises(ConfigurationError, match="does not validate a table model"):
         run(takes_a_row)
+
+
+class Camel(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel)
+    note_text: str = ""
+
+
+@pytest.mark.parametrize("name", ["noteText", "note_text"])
+def test_a_mapping_returned_for_a_model_may_have_either_spelling(name):
+    class Plain(BaseModel):
+        note_text: str = ""
+
+    for model in (Plain, Camel):
+
+        async def handler() -> list[model]:
+            return [{name: "kept"}]
+
+        assert run(handler, result="out").variables == {"out": [{"noteText": "kept"}]}
+
+
+def test_pythons_spelling_is_an_incident_for_a_model_with_camel_case_aliases_too():
+    async def handler(fields: Annotated[Camel, Variables()]): ...
+
+    assert "'note_text', where 'noteText'" in run(handler, {"note_text": "x"}).message
+
+
+@pytest.mark.parametrize("annotation", [list[int], Decimal, str | None, Literal["a"], Colour, tuple[Line, ...]])
+def test_a_return_type_that_can_never_be_variables_stops_start_up(annotation):
+    async def handler() -> annotation: ...
+
+    with pytest.raises(ConfigurationError, match="result='name'"):
+        run(handler)
+
+
+def test_a_name_that_was_not_fetched_is_told_only_if_it_is_no_data():
+    async def handler(name: str, job: Job):
+        return job.variables[name] if name else job.variables["spelt"]
+
+    assert "'spelt' was not fetched" in run(handler, {"name": ""}).message
+    assert "4111" not in run(handler, {"name": "4111"}).message

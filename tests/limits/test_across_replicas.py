@@ -194,3 +194,17 @@ async def test_waiting_for_locks_does_not_fetch_more_than_the_slots(stage, redis
     async with stage.replica(zeebe):
         await until(lambda: zeebe.job_types()[0].running == 4)
         assert sum(job.deliveries for job in jobs) == 4
+
+
+async def test_a_pause_while_locks_are_being_taken_leaves_none_behind(stage, redis):
+    async def handler(account: int): ...
+
+    zeebe = replica_with(redis, handler, serialize_by="account")
+    jobs = [stage.jobs("a", 1, {"account": number})[0] for number in range(300)]
+    async with stage.replica(zeebe):
+        for turns in range(40):
+            for _ in range(turns):
+                await asyncio.sleep(0)
+            await zeebe.pause("a")
+            await zeebe.resume("a")
+        await all_completed(jobs, within=10)  # A lock that was left behind would last 15 s.

@@ -268,3 +268,23 @@ async def test_a_slow_type_does_not_starve_another(stage):
     async with stage.replica(zeebe):
         await all_completed(stage.jobs("quick", 100))
         assert sum(job.deliveries for job in stuck) == 4
+
+
+async def test_a_handler_that_replaces_another_waits_for_its_jobs(stage):
+    zeebe, router, runs, release = Zeebe(), JobRouter(), [], asyncio.Event()
+
+    @router.job("a", concurrency=1)
+    async def a(job: Job):
+        runs.append(job.key)
+        await release.wait()
+
+    zeebe.include_jobs(router)
+    jobs = stage.jobs("a", 2)
+    async with stage.replica(zeebe):
+        await until(lambda: runs)
+        zeebe.remove_job("a")
+        zeebe.include_jobs(router)
+        await asyncio.sleep(0.05)
+        assert len(runs) == 1
+        release.set()
+        await all_completed(jobs)
