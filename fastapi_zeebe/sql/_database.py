@@ -8,6 +8,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from sqlalchemy import Connection, Engine, SingletonThreadPool, StaticPool
 from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession, async_scoped_session
 from sqlalchemy.orm import Session, scoped_session
 
@@ -22,20 +23,22 @@ InThread: TypeAlias = Callable[[Callable[[], Any]], Awaitable[Any]]
 
 # A connection whose other end has vanished would otherwise hold the relay until TCP gives up.
 _TIMEOUT = 30
+_SERIALIZATION_FAILURE = "40001"
 
 
 class StoreError(ZeebeError):
     """A statement on the inbox or the outbox failed. It gives the class of the cause, whose text may hold values.
 
     Attributes:
-        is_contention: Another transaction was in the way, so the same work may succeed at once.
+        is_contention: Other transactions were in the way, or had all the connections.
     """
 
     def __init__(self, doing: str, cause: BaseException) -> None:
         super().__init__(f"{doing} failed: {type(cause).__name__}")
         original = getattr(cause, "orig", None)
         state = getattr(original, "sqlstate", None) or getattr(original, "pgcode", None)
-        self.is_contention = state == "40001" or getattr(original, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+        is_locked = getattr(original, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+        self.is_contention = is_locked or state == _SERIALIZATION_FAILURE or isinstance(cause, PoolTimeout)
 
 
 @contextmanager

@@ -21,15 +21,20 @@ from fastapi_zeebe._core.job import START_ID, Job
 from fastapi_zeebe._core.options import suggestion
 from fastapi_zeebe._core.outcomes import Complete, Defer, Incident, Outcome, Retry, Snooze
 from fastapi_zeebe._core.protocols import Call
+from fastapi_zeebe._telemetry.logs import log
 from fastapi_zeebe.sql import _stored
 from fastapi_zeebe.sql._database import StoreError, blocking, own_sql, run, transactional, unwrap
 from fastapi_zeebe.sql._schema import insert_if_absent
-from fastapi_zeebe.sql._transaction import veto_commits
+from fastapi_zeebe.sql._transaction import has_uncommitted_writes, sessions_used, veto_commits
 
 Key: TypeAlias = str | Callable[[Job], Any] | None
 
 _AFTER_CONTENTION = 0.1
 _COMMITTED = "the handler is under store.once, which commits for it: call session.flush() in place of commit()"
+_OTHER_SESSION = (
+    "the handler left writes in another session than that of store.once: "
+    "get its session from the very dependency that SqlStore(session=...) names"
+)
 _ROLLED_BACK = (
     "the handler ended the transaction of store.once: raise to undo the run, or undo a part with session.begin_nested()"
 )
@@ -102,9 +107,12 @@ class Once:
                 with suppress(SQLAlchemyError):  # Whatever the dependency does next, there is nothing left to commit.
                     await in_session(Session.rollback)
                 veto_commits(blocking(session), None)
-                if isinstance(error, StoreError):
-                    raise (Snooze(_AFTER_CONTENTION) if error.is_contention else Retry(str(error))) from None
-                raise
+                if not isinstance(error, StoreError):
+                    raise
+                if not error.is_contention:
+                    raise Retry(str(error)) from None
+                log.warning("the job goes back with its retries intact, as the database is busy: %s", error)
+                raise Snooze(_AFTER_CONTENTION) from None
 
     async def _marker(self, call: Call) -> dict[str, Any]:
         job, inputs = call.job, call.inputs
@@ -150,7 +158,11 @@ async def _guarded(call: Call, session: Session) -> Complete | Defer:
         raise refusals[-1]
 
     veto_commits(session, refuse)
-    outcome = await call.proceed()
+    with sessions_used() as used:
+        outcome = await call.proceed()
+    others = [each for each in used if each is not session and each.bind is session.bind]
+    if any(map(has_uncommitted_writes, others)):  # The marker would vouch for writes that may never be made.
+        raise Incident(_OTHER_SESSION)
     if refusals:  # The handler swallowed it.
         raise refusals[0]
     if session.get_transaction() is not transaction:

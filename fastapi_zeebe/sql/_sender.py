@@ -1,6 +1,7 @@
 """Sends claimed rows, and decides what each failure means for its row."""
 
 import asyncio
+import inspect
 import math
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -134,7 +135,8 @@ class Sender:
                 traceparent=trace.get("traceparent"),
                 tracestate=trace.get("tracestate"),
             )
-            await self._options.publisher(event)
+            if inspect.isawaitable(publishing := self._options.publisher(event)):  # A test's may be `events.append`.
+                await publishing
 
     def _setback(self, attempt: _Attempt, error: Exception) -> Setback:
         row, now, in_doubt_until = attempt.row, self._clock.utcnow(), attempt.in_doubt_until

@@ -63,7 +63,7 @@ class SqlStore:
         event_source: The `source` of those events, which names this service.
         metadata: Where the tables are defined. By default the store has its own, as `store.metadata`.
         table_prefix: Services that share a schema need one each.
-        settle: The longest that the engine's search may lag. A start whose fate is unknown waits this long.
+        settle: The longest that a start may take to show in the engine's search. One in doubt waits this long.
         lease: How long a relay holds the rows that it has claimed. It bounds a send, and is what a crash costs.
         backoff: The delay before a row is tried again.
         poll_interval: How often the relay looks for retries and for rows that other processes left.

@@ -4,15 +4,17 @@ Rows are inserted last, after the session's own changes. Two transactions that c
 line for its lock, so their rows get their ids in the order of their commits.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, Protocol
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 from sqlalchemy import Insert, event
-from sqlalchemy.orm import Session, SessionTransaction
+from sqlalchemy.orm import Session, SessionTransaction, SessionTransactionOrigin
 
 from fastapi_zeebe.sql._database import own_sql, transactional
 
@@ -32,10 +34,12 @@ class _State:
     ending_savepoint: int | None = None
     released_savepoint: int | None = None
     committing: bool = False
+    flushed: bool = False
 
 
 _states: WeakKeyDictionary[Session, _State] = WeakKeyDictionary()
 _vetoes: WeakKeyDictionary[Session, Callable[[], None]] = WeakKeyDictionary()
+_used: ContextVar[WeakSet[Session] | None] = ContextVar("fastapi_zeebe.sessions", default=None)
 
 
 def add_row(session: Session, destination: Destination, row: dict[str, Any]) -> None:
@@ -53,6 +57,22 @@ def veto_commits(session: Session, veto: Callable[[], None] | None) -> None:
         _vetoes.pop(session, None)
     else:
         _vetoes[session] = veto
+
+
+@contextmanager
+def sessions_used() -> Iterator[WeakSet[Session]]:
+    """Collects the sessions that begin a transaction, or flush, inside the block."""
+    token = _used.set(used := WeakSet())
+    try:
+        yield used
+    finally:
+        _used.reset(token)
+
+
+def has_uncommitted_writes(session: Session) -> bool:
+    """As far as the session knows: it does not look into the statements that it is given."""
+    state = _states.get(session)
+    return bool((state and (state.rows or state.flushed)) or session.new or session.deleted or session.dirty)
 
 
 def _state(session: Session) -> _State:
@@ -94,6 +114,9 @@ def _after_commit(session: Session) -> None:
 
 @event.listens_for(Session, "after_transaction_create")
 def _after_begin(session: Session, transaction: SessionTransaction) -> None:
+    if (used := _used.get()) is not None:
+        used.add(session)
+        _state(session).flushed |= transaction.origin is SessionTransactionOrigin.SUBTRANSACTION
     if transaction.nested and (state := _states.get(session)):
         state.marks[id(transaction)] = len(state.rows), state.written
 

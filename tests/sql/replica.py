@@ -5,11 +5,13 @@ In the folder, `deaths` and `events` get a line for each, and the file `peace` e
 """
 
 import itertools
+import json
 import os
 import random
 import signal
 import socket
 import sys
+import time
 import traceback
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -154,10 +156,12 @@ def spying(zeebe, engine, passing):
         transport = zeebe.client._link.get().transport
         send = transport.send
 
-        async def spy(method, url, *rest):
+        async def spy(method, url, headers, body, timeout):
             who, what = CALLS.get(url.rpartition("/")[2], ("", ""))
             passing(f"{who}: before {what}")
-            response = await send(method, url, *rest)
+            if what == "a start":
+                body = json.dumps(json.loads(body) | {"sent_at": time.time()}).encode()
+            response = await send(method, url, headers, body, timeout)
             passing(f"{who}: after {what}")
             return response
 

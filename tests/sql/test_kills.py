@@ -10,6 +10,7 @@ import sys
 import time
 from collections import Counter, defaultdict
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 
 import httpx
 import pytest
@@ -19,34 +20,45 @@ from tests.support.bpmn import catch_event, message, process, service_task
 from tests.support.gateway import serving
 from tests.support.needs import ROOT
 
-pytestmark = [pytest.mark.anyio, pytest.mark.timeout(600)]
+pytestmark = [pytest.mark.anyio, pytest.mark.once, pytest.mark.timeout(600)]
 
 ORDERS = 2000
 REPLICAS = 3
 MODEL = process("order", service_task("reserve"), catch_event("paid", message("paid", "=string(number)")))
 
 
-def make_search_lag(door):
-    """Also loses the answer to every hundredth start. Gives the list of the instances that a search was not shown."""
-    started_at, hidden = {}, []
+class LaggingEngine:
+    """Its search shows an instance `SEARCH_LAG` after the start was sent. It also loses every hundredth answer.
 
-    async def start(request):
-        status, content_type, body = await request.apply()
-        started_at[json.loads(body)["processInstanceKey"]] = time.monotonic()
-        return (status, content_type, body) if len(started_at) % 100 else None
+    `settle` must cover a start's way to the engine as well as the search's lag. So that it does on however loaded a
+    machine, the lag counts from the replica's own time of sending, and a start that takes longer than it is dropped.
+    """
 
-    async def search(request):
-        status, content_type, body = await request.apply()
-        page = json.loads(body)
-        keys = [item["processInstanceKey"] for item in page["items"]]
-        too_new = {key for key in keys if time.monotonic() - started_at[key] < replica.SEARCH_LAG}
-        hidden.extend(too_new)
-        page["items"] = [item for item in page["items"] if item["processInstanceKey"] not in too_new]
-        return status, content_type, json.dumps(page).encode()
+    def __init__(self, door):
+        self.starts = {}
+        self.repeats, self.misses = [], 0
+        door.inject("process-instances", self.start)
+        door.inject("search?truncateValues=false", self.search)
 
-    door.inject("process-instances", start)
-    door.inject("search?truncateValues=false", search)
-    return hidden
+    async def start(self, request):
+        body = request.body
+        shown_at, start_id = body.pop("sent_at") + replica.SEARCH_LAG, body["variables"]["fastapiZeebeStartId"]
+        if time.time() > shown_at:
+            return None
+        if start_id in self.starts:
+            self.repeats.append(body["variables"]["number"])
+        answer = await replace(request, content=json.dumps(body).encode()).apply()
+        self.starts[start_id] = json.loads(answer[2])["processInstanceKey"], shown_at
+        return answer if len(self.starts) % 100 else None
+
+    async def search(self, request):
+        body = request.body
+        key, shown_at = self.starts.get(json.loads(body["filter"]["value"]), (None, None))
+        if key is None or time.time() < shown_at:
+            self.misses += key is not None
+            return 200, "application/json", b'{"items": [], "page": {"totalItems": 0}}'
+        body["filter"]["processInstanceKey"] = key  # Or the engine would read every variable that it has.
+        return await replace(request, content=json.dumps(body).encode()).apply()
 
 
 @contextmanager
@@ -92,7 +104,7 @@ async def test_every_order_has_one_process_one_reservation_and_its_events_in_ord
 
     async with serving() as door:
         door.engine.deploy([("order.bpmn", MODEL.encode())])
-        hidden, instances = make_search_lag(door), door.engine.instances.values()
+        engine, instances = LaggingEngine(door), door.engine.instances.values()
         url = shop.engine.url.render_as_string()
         with replicas(url, tmp_path, door.address) as (supervisor, addresses):
             placing = asyncio.gather(*(place_orders(address, numbers) for address in addresses * 4))
@@ -103,6 +115,7 @@ async def test_every_order_has_one_process_one_reservation_and_its_events_in_ord
                     or any(each.state == "ACTIVE" for each in instances)
                 ):
                     assert supervisor.poll() is None
+                    assert not engine.repeats
                     assert not door.engine.incidents
                     assert not shop.count("zeebe_outbox WHERE parked_at IS NOT NULL")
                     if placing.done() and set(deaths()) == set(replica.STEPS):
@@ -113,7 +126,7 @@ async def test_every_order_has_one_process_one_reservation_and_its_events_in_ord
                 placing.cancel()
 
     assert set(deaths()) == set(replica.STEPS)
-    assert hidden, "no search was made while it lagged"
+    assert engine.misses, "no search was made while it lagged"
     assert shop.sql("SELECT number FROM orders ORDER BY number") == wanted
     assert sorted(each.variables["reserved"] for each in instances) == wanted
     assert shop.sql("SELECT number FROM reservations ORDER BY number") == wanted
@@ -122,4 +135,4 @@ async def test_every_order_has_one_process_one_reservation_and_its_events_in_ord
         aggregate, type, _ = line.split()
         first_arrivals[int(aggregate)].append(type)
     assert first_arrivals == {number: ["1-placed", "2-reserved", "3-confirmed"] for number in wanted}
-    print(f"{deaths().total()} deaths; {len(hidden)} searches missed an instance that existed")
+    print(f"{deaths().total()} deaths; {engine.misses} searches missed an instance that existed")

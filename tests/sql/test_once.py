@@ -1,4 +1,5 @@
 import asyncio
+import inspect
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
@@ -242,6 +243,57 @@ async def test_dependency_may_open_the_transaction_and_write_in_it(open_shop, da
         assert (await h.run_job("work")).completed
         assert (await h.redeliver("work")).completed
     assert shop.notes == ["audit", "written"]
+
+
+@pytest.mark.parametrize("flushes", [False, True])
+async def test_writes_that_are_left_in_another_session_are_an_incident(open_shop, flushes):
+    shop = open_shop("postgres async")
+
+    async def other_session():
+        async with shop.sessions() as session:
+            yield session
+
+    @shop.zeebe.job("work")
+    @shop.store.once()
+    async def work(writes: bool, session=Depends(other_session)):
+        await session.get(Note, 1)
+        if writes:
+            session.add(Note(text="written"))
+        if flushes:
+            await session.flush()
+
+    async with shop.harness() as h:
+        outcome = await h.run_job("work", {"writes": True})
+        assert (outcome.retries, "another session" in outcome.message) == (0, True)
+        assert_nothing_is_left(shop)
+        assert (await h.run_job("work", {"writes": False})).completed
+
+
+@pytest.mark.skipif("scope" not in inspect.signature(Depends).parameters, reason="this FastAPI has no scopes")
+@pytest.mark.parametrize("nested", [False, True])
+async def test_it_shares_a_session_whose_dependency_has_a_scope(open_shop, nested):
+    shop = open_shop()
+    scoped = Depends(shop.get_session, scope="function")
+
+    async def repository(session=scoped):
+        return session
+
+    @shop.zeebe.job("work")
+    @shop.store.once()
+    async def work(session=Depends(repository) if nested else scoped):
+        session.add(Note(text="written"))
+
+    async with shop.harness() as h:
+        assert (await h.run_job("work")).completed
+    assert shop.notes == ["written"]
+
+
+async def test_job_that_gets_no_connection_spends_no_retry(open_shop):
+    shop = open_shop(engine={"pool_size": 2, "max_overflow": 0, "pool_timeout": 1})
+    handling(shop, lambda session: None)
+    async with shop.harness() as h, shop.engine.connect(), shop.engine.connect():
+        outcome = await h.run_job("work")
+    assert (outcome.status, outcome.retries) == ("handed_back", 3)
 
 
 async def test_run_that_is_cancelled_leaves_nothing(open_shop, database):

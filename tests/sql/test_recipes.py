@@ -18,7 +18,7 @@ from tests.support.running import running, until
 aio_pika = pytest.importorskip("aio_pika")
 aiokafka = pytest.importorskip("aiokafka")
 
-pytestmark = [pytest.mark.anyio, pytest.mark.timeout(400)]
+pytestmark = [pytest.mark.anyio, pytest.mark.once, pytest.mark.timeout(400)]
 
 
 @pytest.fixture
