@@ -73,10 +73,10 @@ class JobHandler:
     async def _call(self, plan: Plan, job: Job) -> Call:
         job.cancellation.allow()
         call = Call(plan, job)
-        current_call.set(call)
         if plan.route is None:
             await call.enter({})
             return call
+        current_call.set(call)
         try:
             await plan.route(self._host.app, self._host.state)
         except (FastAPIError, UnboundLocalError):
@@ -84,6 +84,7 @@ class JobHandler:
                 raise
         if call.error is not None:  # A dependency swallowed it, which must not make it a completion.
             raise call.error
+        current_call.set(NOTHING)  # Its arguments would else stay in memory until the report is answered.
         return call
 
     async def _through_middleware(self, plan: Plan, job: Job) -> Outcome:
