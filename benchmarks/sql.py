@@ -32,6 +32,8 @@ MODELS = {
         for name in JOB_TYPES
     },
 }
+PAGES = """SELECT heap_blks_hit + heap_blks_read + idx_blks_hit + idx_blks_read
+FROM pg_statio_user_tables WHERE relname = 'zeebe_outbox'"""
 FILL = [
     """INSERT INTO zeebe_outbox (uuid, kind, name, tenant_id, aggregate, lane, payload, created_at, failures, sent_at)
     SELECT md5(n::text), 'event', 'old', '<default>', n / 4, lpad(to_hex(n / 4), 32, '8'), '{}', now(), 0, now()
@@ -111,13 +113,22 @@ class Shop:
         event.remove(self.engine.sync_engine, "before_cursor_execute", count)
         return len(statements) / JOBS, took / JOBS * 1000
 
+    async def pages_touched(self):
+        """In the outbox and its indexes, so far. Unlike a time, it does not depend on what else the machine does."""
+        await self.engine.dispose()  # A backend reports its counts as it ends.
+        await asyncio.sleep(0.3)
+        async with self.engine.connect() as connection:
+            return await connection.scalar(text(PAGES))
+
     async def measure(self, rows):
+        pages = await self.pages_touched()
         backlogs = {
             "events, an aggregate each": lambda outbox, number: outbox.emit(ORDER, type="placed", aggregate=number),
             "events, one aggregate": lambda outbox, number: outbox.emit(ORDER, type="placed", aggregate="hot"),
             "starts": lambda outbox, number: outbox.start_process("order", ORDER, business_id=number),
         }
         figures = {f"rows/s: {name}": await self.rows_a_second(rows, write) for name, write in backlogs.items()}
+        figures["pages touched for each row"] = (await self.pages_touched() - pages) / (rows * len(backlogs))
         cuts = statistics.quantiles(await self.delays(), n=100)
         figures |= {"ms from commit to send: median": cuts[49], "ms from commit to send: p99": cuts[98]}
         plain, once = [await self.job_cost(each) for each in JOB_TYPES]

@@ -64,9 +64,7 @@ def run(session: AnySession, work: Callable[[Session], _T], in_thread: InThread)
     return session.run_sync(work) if isinstance(session, AsyncSession) else in_thread(partial(work, session))
 
 
-def transactional(session: Session) -> Connection:
-    """The connection of the user's transaction. SQLModel warns of `Session.execute`, and not of this."""
-    connection = session.connection()
+def transactional(connection: Connection) -> Connection:
     if connection._is_autocommit_isolation():  # No public call tells it without a round trip.
         raise ConfigurationError("the session is in AUTOCOMMIT, where nothing commits together: remove that setting")
     return connection
@@ -108,8 +106,7 @@ class Database:
 
 def _transact(work: Callable[[Connection], _T], session: Session) -> _T:
     with session:
-        session.connection(execution_options=_options(session))
-        result = work(transactional(session))
+        result = work(transactional(session.connection(execution_options=_options(session))))
         session.commit()
         return result
 

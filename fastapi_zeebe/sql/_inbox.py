@@ -54,7 +54,7 @@ class Inbox:
         """`None` if the marker is ours. A rival's insert waits here until we commit or roll back."""
         with own_sql("writing the marker of store.once"):
             try:
-                connection = transactional(session)
+                connection = transactional(session.connection())  # SQLModel warns of `Session.execute`.
             except ConfigurationError as error:
                 raise Incident(str(error)) from None
             while connection.execute(self._insert[connection.dialect.name], marker).first() is None:

@@ -4,6 +4,7 @@ Rows are inserted last, after the session's own changes. Two transactions that c
 line for its lock, so their rows get their ids in the order of their commits.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -13,7 +14,7 @@ from operator import itemgetter
 from typing import Any, Protocol
 from weakref import WeakKeyDictionary, WeakSet
 
-from sqlalchemy import Insert, event
+from sqlalchemy import Connection, Insert, event
 from sqlalchemy.orm import Session, SessionTransaction, SessionTransactionOrigin
 
 from fastapi_zeebe.sql._database import own_sql, transactional
@@ -34,8 +35,10 @@ class _State:
     ending_savepoint: int | None = None
     released_savepoint: int | None = None
     committing: bool = False
-    flushed: bool = False
+    has_written: bool = False
 
+
+_WRITE = re.compile(r"\s*(INSERT|UPDATE|DELETE|MERGE)\b", re.IGNORECASE)
 
 _states: WeakKeyDictionary[Session, _State] = WeakKeyDictionary()
 _vetoes: WeakKeyDictionary[Session, Callable[[], None]] = WeakKeyDictionary()
@@ -48,7 +51,7 @@ def add_row(session: Session, destination: Destination, row: dict[str, Any]) -> 
     state = _state(session)
     state.rows.append((destination, row))
     if state.committing:  # From a hook of the app's that runs after ours.
-        _write(session, state)
+        _write(session.connection(), state)
 
 
 def veto_commits(session: Session, veto: Callable[[], None] | None) -> None:
@@ -62,7 +65,8 @@ def veto_commits(session: Session, veto: Callable[[], None] | None) -> None:
 @contextmanager
 def sessions_used() -> Iterator[WeakSet[Session]]:
     """Collects the sessions that begin a transaction, or flush, inside the block."""
-    token = _used.set(used := WeakSet())
+    used: WeakSet[Session] = WeakSet()
+    token = _used.set(used)
     try:
         yield used
     finally:
@@ -70,20 +74,25 @@ def sessions_used() -> Iterator[WeakSet[Session]]:
 
 
 def has_uncommitted_writes(session: Session) -> bool:
-    """As far as the session knows: it does not look into the statements that it is given."""
+    """Of a session that `sessions_used` has collected."""
     state = _states.get(session)
-    return bool((state and (state.rows or state.flushed)) or session.new or session.deleted or session.dirty)
+    return bool((state and (state.rows or state.has_written)) or session.new or session.deleted or session.dirty)
 
 
 def _state(session: Session) -> _State:
     return _states.get(session) or _states.setdefault(session, _State())
 
 
-def _write(session: Session, state: _State) -> None:
+def _writes_early(session: Session, state: _State) -> bool:
+    """sqlite3 sends no BEGIN before a first SAVEPOINT, whose release then commits. So rows go in on their own side."""
+    return len(state.rows) > state.written and session.get_bind().dialect.name == "sqlite"
+
+
+def _write(connection: Connection, state: _State) -> None:
     for destination, pairs in groupby(state.rows[state.written :], itemgetter(0)):
         rows = [row for _, row in pairs]
         with own_sql("writing to the outbox"):
-            transactional(session).execute(destination.insert, rows)
+            transactional(connection).execute(destination.insert, rows)
         state.written += len(rows)
 
 
@@ -93,12 +102,14 @@ def _before_commit(session: Session) -> None:
     # The event does not say what commits. An open savepoint hears it twice if it ends with an outer transaction.
     if savepoint is not None and state.ending_savepoint != id(savepoint):
         state.ending_savepoint = id(savepoint)
+        if _writes_early(session, state):
+            _write(session.connection(), state)
         return
     if veto := _vetoes.get(session):
         veto()
     if len(state.rows) > state.written:
         session.flush()
-        _write(session, state)
+        _write(session.connection(), state)
     state.committing = savepoint is None
 
 
@@ -116,9 +127,21 @@ def _after_commit(session: Session) -> None:
 def _after_begin(session: Session, transaction: SessionTransaction) -> None:
     if (used := _used.get()) is not None:
         used.add(session)
-        _state(session).flushed |= transaction.origin is SessionTransactionOrigin.SUBTRANSACTION
+        _state(session).has_written |= transaction.origin is SessionTransactionOrigin.SUBTRANSACTION
     if transaction.nested and (state := _states.get(session)):
+        if transaction.parent is not None and _writes_early(session, state):
+            _write(transaction.parent.connection(None), state)  # The SAVEPOINT is not sent yet.
         state.marks[id(transaction)] = len(state.rows), state.written
+
+
+@event.listens_for(Session, "after_begin")
+def _after_connect(session: Session, transaction: SessionTransaction, connection: Connection) -> None:
+    if _used.get() is not None and not transaction.nested:
+        state = _state(session)
+
+        @event.listens_for(connection, "before_cursor_execute")
+        def note_write(connection: Connection, cursor: object, statement: str, *_: object) -> None:
+            state.has_written |= bool(_WRITE.match(statement))
 
 
 @event.listens_for(Session, "after_transaction_end")

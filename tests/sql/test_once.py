@@ -7,7 +7,7 @@ from decimal import Decimal
 import pytest
 from fastapi import Depends
 from pydantic import BaseModel
-from sqlalchemy import event
+from sqlalchemy import event, text
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
@@ -245,8 +245,8 @@ async def test_dependency_may_open_the_transaction_and_write_in_it(open_shop, da
     assert shop.notes == ["audit", "written"]
 
 
-@pytest.mark.parametrize("flushes", [False, True])
-async def test_writes_that_are_left_in_another_session_are_an_incident(open_shop, flushes):
+@pytest.mark.parametrize("how", ["add", "flush", "statement"])
+async def test_writes_that_are_left_in_another_session_are_an_incident(open_shop, how):
     shop = open_shop("postgres async")
 
     async def other_session():
@@ -257,9 +257,11 @@ async def test_writes_that_are_left_in_another_session_are_an_incident(open_shop
     @shop.store.once()
     async def work(writes: bool, session=Depends(other_session)):
         await session.get(Note, 1)
-        if writes:
+        if writes and how == "statement":
+            await session.execute(text("insert into note (text) values ('written')"))
+        elif writes:
             session.add(Note(text="written"))
-        if flushes:
+        if how == "flush":
             await session.flush()
 
     async with shop.harness() as h:
@@ -289,7 +291,7 @@ async def test_it_shares_a_session_whose_dependency_has_a_scope(open_shop, neste
 
 
 async def test_job_that_gets_no_connection_spends_no_retry(open_shop):
-    shop = open_shop(engine={"pool_size": 2, "max_overflow": 0, "pool_timeout": 1})
+    shop = open_shop("postgres async", engine={"pool_size": 2, "max_overflow": 0, "pool_timeout": 1})
     handling(shop, lambda session: None)
     async with shop.harness() as h, shop.engine.connect(), shop.engine.connect():
         outcome = await h.run_job("work")

@@ -99,14 +99,15 @@ async def test_rollback_close_and_a_failed_commit_drop_the_rows(open_shop, varia
 STEPS = ["write", "write", "savepoint", "release", "undo", "commit", "rollback", "commit outermost", "undo outermost"]
 
 
-@pytest.mark.parametrize("variant", ["postgres sync"])
+@pytest.mark.parametrize("variant", ["postgres sync", "sqlite sync"])
 async def test_rows_share_the_fate_of_the_session_s_own_writes(open_shop, variant):
     shop = open_shop(variant)
 
     @settings(max_examples=150, suppress_health_check=list(HealthCheck))
     @given(st.lists(st.sampled_from(STEPS), max_size=14))
     def check(steps):
-        shop.sql("DELETE FROM note; DELETE FROM zeebe_outbox")
+        shop.sql("DELETE FROM note")
+        shop.sql("DELETE FROM zeebe_outbox")
         with shop.sessions() as session:
             for number, step in enumerate([*steps, "commit"]):
                 innermost = outermost = session.get_nested_transaction()
@@ -126,6 +127,22 @@ async def test_rows_share_the_fate_of_the_session_s_own_writes(open_shop, varian
         assert shop.sql("SELECT aggregate FROM zeebe_outbox ORDER BY id") == shop.notes
 
     check()
+
+
+@pytest.mark.parametrize("flavour", ["sync", "async"])
+@pytest.mark.parametrize("row_before", [False, True])
+async def test_row_stays_with_its_record_where_sqlite_commits_a_first_savepoint(open_shop, flavour, row_before):
+    def work(session, outbox):
+        if row_before:
+            emit(outbox, 0)
+        with session.begin_nested():
+            session.add(Note(text="x"))
+            emit(outbox, 1)
+        session.rollback()
+
+    shop = open_shop(f"sqlite {flavour}")
+    await shop.transaction(work)
+    assert shop.count("zeebe_outbox") == len(shop.notes)
 
 
 @pytest.mark.parametrize("hook", ["before_commit", "before_flush", "after_flush"])
