@@ -2,11 +2,13 @@
 
 import inspect
 from collections.abc import Iterable
+from functools import reduce
+from operator import or_
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 
-from fastapi_zeebe._contract.schemas import Schema, inputs_schema, result_schema
+from fastapi_zeebe._contract.schemas import Schema, inputs_schema, properties_of, result_schema
 from fastapi_zeebe._contract.source import innermost, returns_of
 from fastapi_zeebe._core.clock import seconds
 from fastapi_zeebe._core.listeners import AdHocResult
@@ -103,6 +105,10 @@ def _output(plan: Plan, returned: tuple[Any, ...], camel: bool) -> Schema:
         return schema
     values, returns = schema.pop("additionalProperties", True), returns_of(plan.function)
     schema["properties"] = dict.fromkeys(returns.keys, {} if values is True else values)
+    if returns.records and decoder is None:
+        made = result_schema(TypeAdapter(reduce(or_, returns.records)), None, camel=camel)
+        schema["properties"] |= properties_of(made)
+        schema |= {"$defs": made["$defs"]} if "$defs" in made else {}
     is_closed = returns.is_whole and (returns.keys or decoder is None)
     return schema if is_closed else schema | {"additionalProperties": values}
 

@@ -61,14 +61,20 @@ class Models:
 
     def events_around(self, element: Element, kind: EventKind) -> Iterator[Element]:
         """The boundary events and event sub-processes' starts that listen while it runs, in its callers too."""
-        pending, seen = [element], {element}
+        pending, seen = [(element, False)], {(element, False)}
         while pending:
-            scope = pending.pop()
-            events = (*scope.boundary_events, *scope.event_sub_process_starts)
+            scope, is_interrupted = pending.pop()
+            # Once one event sub-process has interrupted its scope, none of them listens any more.
+            events = (*scope.boundary_events, *(() if is_interrupted else scope.event_sub_process_starts))
             yield from (each for each in events if each.event.kind is kind)
-            outer = [each for each in ([scope.parent] if scope.parent else self.callers[scope]) if each not in seen]
+            outer = [(scope.parent, _interrupts(scope))] if scope.parent else [(c, False) for c in self.callers[scope]]
+            pending += (each for each in outer if each not in seen)
             seen.update(outer)
-            pending += outer
+
+
+def _interrupts(element: Element) -> bool:
+    is_event_sub_process = element.parent is not None and element in element.parent.event_sub_processes
+    return is_event_sub_process and all(each.interrupting for each in element.start_events)
 
 
 def scopes_of(element: Element) -> Iterator[Element]:

@@ -1,19 +1,22 @@
-"""What a handler's source says where its annotation is silent: the keys of the dicts it returns, and `Defer`."""
+"""What a handler's source says where its annotation is silent: the dicts and models that it returns, and `Defer`."""
 
 import ast
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
+
+from pydantic import BaseModel, RootModel
 
 from fastapi_zeebe._handlers.signature import layers_of
 
 
 @dataclass(frozen=True)
 class Returns:
-    """`is_whole` says that it can return no other keys than these."""
+    """`records` are the models that it returns as they are. `is_whole` says that it sets no more than all these."""
 
     keys: tuple[str, ...] = ()
+    records: tuple[type[BaseModel], ...] = ()
     defers: bool = False
     is_whole: bool = False
 
@@ -25,24 +28,98 @@ def innermost(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def returns_of(function: Callable[..., Any]) -> Returns:
+    written = innermost(function)
     try:
-        source = inspect.getsource(innermost(function))
+        source = inspect.getsource(written)
         # A block keeps an indented function as it is, where dedenting would trip over its multi-line strings.
         tree = ast.parse(f"if 1:\n{source}" if source[0].isspace() else source)
-    except (OSError, TypeError, SyntaxError):
+        outer = inspect.getclosurevars(written)
+    except (OSError, TypeError, SyntaxError, ValueError):
         return Returns()
     definition = next(
         (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)), None
     )
     if definition is None:
         return Returns()
-    values = [value for value in _returned(definition) if not isinstance(value, ast.Constant)]
-    dicts = [value for value in values if isinstance(value, ast.Dict)]
-    keys = [key for each in dicts for key in each.keys]
-    names = [key.value for key in keys if isinstance(key, ast.Constant) and isinstance(key.value, str)]
-    called = [ast.unparse(value.func).rpartition(".")[2] for value in values if isinstance(value, ast.Call)]
-    is_whole = len(names) == len(keys) and len(dicts) + called.count("Defer") == len(values)
-    return Returns(tuple(dict.fromkeys(names)), "Defer" in called, is_whole)
+    reader = _Reader(definition, {**outer.globals, **outer.nonlocals})
+    return _joined([reader.read(value) for value in _returned(definition)])
+
+
+class _Reader:
+    """Reads the expressions of one function. `outer` are the names that it takes from around it."""
+
+    def __init__(self, definition: ast.AST, outer: Mapping[str, Any]) -> None:
+        self._outer = outer
+        self._parents = {child: node for node in ast.walk(definition) for child in ast.iter_child_nodes(node)}
+
+    def read(self, value: ast.expr) -> Returns:
+        match value:
+            case ast.Constant():
+                return Returns(is_whole=True)
+            case ast.Name(name):
+                return self._local(name)
+            case ast.Dict(keys):
+                return _joined([_key(each) for each in keys])
+            case ast.Call(ast.Name("dict"), [], keywords):
+                return _joined([_key(ast.Constant(each.arg)) for each in keywords])
+            case ast.Call(ast.Name("Defer") | ast.Attribute(attr="Defer")):
+                return Returns(defers=True, is_whole=True)
+            case ast.Call(ast.Attribute(made, "model_dump"), [], options) if model := self._model(made):
+                return _dumped(model) if all(each.arg == "mode" for each in options) else Returns()
+        model = self._model(value)
+        return Returns(records=(model,), is_whole=model.model_config.get("extra") != "allow") if model else Returns()
+
+    def _model(self, value: ast.expr) -> type[BaseModel] | None:
+        """The model that this expression makes, if its fields are what it sends."""
+        if not (isinstance(value, ast.Call) and isinstance(value.func, ast.Name)):
+            return None
+        made = self._outer.get(value.func.id)
+        if not (inspect.isclass(made) and issubclass(made, BaseModel)) or issubclass(made, RootModel):
+            return None
+        return made if made.__pydantic_complete__ and not made.__pydantic_decorators__.model_serializers else None
+
+    def _local(self, name: str) -> Returns:
+        """Any use but these might take a key away again."""
+        parts = []
+        for node, parent in self._parents.items():
+            if isinstance(node, ast.arg) and node.arg == name:
+                return Returns()
+            if isinstance(node, ast.Name) and node.id == name:
+                match parent:
+                    case ast.Assign(value=ast.Name()) | ast.AnnAssign(value=ast.Name()):
+                        return Returns()
+                    case ast.Assign([_], value) | ast.AnnAssign(value=ast.expr() as value):
+                        parts.append(self.read(value))
+                    case ast.Subscript(owner, key, ast.Store()) if owner is node:
+                        parts.append(_key(key))
+                    case ast.Return():
+                        pass
+                    case _:
+                        return Returns()
+        return _joined(parts) if parts and name not in self._outer else Returns()
+
+
+def _key(key: ast.expr | None) -> Returns:
+    if isinstance(key, ast.Constant) and isinstance(key.value, str):
+        return Returns((key.value,), is_whole=True)
+    return Returns()
+
+
+def _dumped(model: type[BaseModel]) -> Returns:
+    """It is a mapping, and so keeps Python's spelling."""
+    if model.model_config.get("serialize_by_alias") or model.model_dump is not BaseModel.model_dump:
+        return Returns()
+    names = [name for name, field in model.model_fields.items() if not field.exclude]
+    return Returns((*names, *model.model_computed_fields), is_whole=model.model_config.get("extra") != "allow")
+
+
+def _joined(parts: list[Returns]) -> Returns:
+    return Returns(
+        keys=tuple(dict.fromkeys(key for each in parts for key in each.keys)),
+        records=tuple(dict.fromkeys(record for each in parts for record in each.records)),
+        defers=any(each.defers for each in parts),
+        is_whole=all(each.is_whole for each in parts),
+    )
 
 
 def _returned(node: ast.AST) -> Iterator[ast.expr]:

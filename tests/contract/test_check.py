@@ -104,6 +104,17 @@ def test_a_catch_elsewhere_does_not_count():
     assert found(THROWER, model) == [("uncaught-error", "t", "DECLINED", None)]
 
 
+@pytest.mark.parametrize("interrupting", [True, False])
+def test_an_interrupted_scope_catches_no_more(interrupting):
+    stop = b.event_sub_process(
+        "stop", b.start_event("on", b.signal("s"), interrupting=interrupting), b.service_task("t")
+    )
+    uncaught = [("uncaught-error", "t", "DECLINED", None)] if interrupting else []
+    assert found(THROWER, b.process("p", b.task("x"), stop, on_error(None))) == uncaught
+    assert found(THROWER, b.process("p", b.sub_process("o", b.task("x"), stop), on_error(None))) == []
+    assert found(THROWER, b.process("p", b.sub_process("o", b.task("x"), stop, **catching(None)))) == []
+
+
 def test_a_listener_is_not_asked_for_boundaries():
     model = b.process("p", b.task("x", listeners=[("start", "t")]))
     assert found({"t": (wait, {"errors": ["DECLINED"]})}, model) == []
