@@ -156,21 +156,29 @@ class AsyncHarness:
             raise HarnessError(str(refusal)) from None
 
     async def deploy(self, *resources: Resource) -> Deployment:
-        """Deploy more models: whatever `ZeebeClient.deploy` takes, or the XML of a BPMN file as text."""
+        """Deploy more models: whatever `ZeebeClient.deploy` takes, or the XML of a BPMN file as text.
+
+        They go to `deploy_tenants`, as the app's own do. The answer is that of the first.
+        """
+        self._require_open()
         named = [
             {f"model-{len(self._engine.definitions) + index + 1}.bpmn": each}
             if isinstance(each, str) and each.lstrip("\ufeff \t\r\n").startswith("<")
             else each
             for index, each in enumerate(resources)
         ]
-        return await self.client.deploy(*named)
+        tenants = self._link.get().settings.deploy_tenants
+        clients = [self.client.for_tenant(each) for each in tenants] or [self.client]
+        deployments = [await each.deploy(*named) for each in clients]
+        return deployments[0]
 
     def instance(self, key: Keyed) -> Instance:
         """The instance with this key, or the one that `client.start_process` returned."""
         record = self._engine.instances.get(_number(key))
         if record is None:
             raise HarnessError(f"there is no instance {_text(key)!r}; there are {self.instances()[:10] or 'none'}")
-        return Instance(record, self._runs.errors, lambda job_type: self._owner(job_type) is not None)
+        encoder = self._pace.lifespans[0].connection.encoder
+        return Instance(record, self._runs.errors, lambda job_type: self._owner(job_type) is not None, encoder)
 
     def instances(self, process_id: str | None = None, *, business_id: object = None) -> list[Instance]:
         """The instances of a process, or of all, ended ones too, the oldest first."""
@@ -226,7 +234,8 @@ class AsyncHarness:
             event: A listener's, such as `assigning`.
             user_task: For a task listener, attributes of its `UserTask`, such as `assignee`.
         """
-        is_listener = self._known(type)._declarations[type].is_task_listener
+        owner = self._known(type)
+        is_listener = owner._declarations[type].is_task_listener
         encoder = self._link.get().encoder
         job = self._engine.create_job(
             type,
@@ -244,6 +253,7 @@ class AsyncHarness:
         if job.key not in self._runs.latest:
             if job.ended is None:
                 self._engine.cancel_instance(job.instance.key)
+            owner._plans(self._extensions[owner])  # Raises if an override has made a handler unusable.
             raise HarnessError(
                 f"the worker did not run the job: {type!r} is mocked, paused, disabled, full or limited, "
                 f"or is not polled for the tenant {job.instance.tenant_id!r}"

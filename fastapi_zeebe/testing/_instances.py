@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from fastapi_zeebe import _engine
+from fastapi_zeebe._core.encoding import Encoder
+from fastapi_zeebe._core.errors import InvalidVariables
 from fastapi_zeebe._core.options import suggestion
 from fastapi_zeebe._engine import JobState
 from fastapi_zeebe.testing._errors import HarnessError
-from fastapi_zeebe.testing._mocks import as_shown
+from fastapi_zeebe.testing._mocks import as_sent, as_shown
 from fastapi_zeebe.testing._stacks import traceback_of
 
 __tracebackhide__ = True
@@ -38,7 +40,11 @@ class Instance:
     """A live view: it shows the instance as it is now. Each assertion returns it, so that they chain."""
 
     def __init__(
-        self, record: _engine.Instance, errors: Mapping[int, BaseException], has_handler: Callable[[str], bool]
+        self,
+        record: _engine.Instance,
+        errors: Mapping[int, BaseException],
+        has_handler: Callable[[str], bool],
+        encoder: Encoder,
     ) -> None:
         self.key = str(record.key)
         self.process_id = record.process_id
@@ -46,6 +52,7 @@ class Instance:
         self._record = record
         self._errors = errors
         self._has_handler = has_handler
+        self._encoder = encoder
 
     def __repr__(self) -> str:
         return f"<Instance {self.key} of {self.process_id!r}: {self.state}>"
@@ -119,14 +126,14 @@ class Instance:
         return self._expect(not found, f"not to have passed {_listed(found)}")
 
     def assert_variables(self, variables: Mapping[str, Any] | None = None, /, **more: Any) -> Self:
-        """It has these variables, by the engine's names and as JSON values, and perhaps others."""
+        """It has these variables, by the engine's names, and perhaps others. A `Decimal` or a model counts as sent."""
         actual = self.variables
         wrong = [
             f"{name} == {value!r}, but it is {actual[name]!r}"
             if name in actual
             else f"{name} == {value!r}, but it is not set{suggestion(name, list(actual))}"
             for name, value in {**(variables or {}), **more}.items()
-            if name not in actual or actual[name] != value
+            if name not in actual or not self._is_value(actual[name], value)
         ]
         return self._expect(not wrong, f"to have {'; '.join(wrong)}")
 
@@ -164,6 +171,12 @@ class Instance:
             if error := self._errors.get(job.key):
                 yield f"  job {job.type!r} at {job.element_id!r} raised:"
                 yield textwrap.indent(traceback_of(error), "    ")
+
+    def _is_value(self, actual: Any, expected: Any) -> bool:
+        try:
+            return bool(actual == expected or actual == as_sent(self._encoder, {"value": expected})["value"])
+        except InvalidVariables:  # A matcher, such as pytest.approx, that did not match.
+            return False
 
     def _path(self) -> list[str]:
         return [step.element_id for step in self._record.history if step.event in ("completed", "taken")]

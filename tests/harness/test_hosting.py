@@ -9,7 +9,7 @@ from contextlib import asynccontextmanager
 import httpx
 import pytest
 import respx
-from fastapi import BackgroundTasks, FastAPI, Request
+from fastapi import BackgroundTasks, Depends, FastAPI, Header, Request
 from fastapi.middleware.gzip import GZipMiddleware
 
 from fastapi_zeebe import ConfigurationError, NotFound, Zeebe
@@ -153,3 +153,22 @@ with Harness(app) as h:
     h.http.get("/health/ready").raise_for_status()
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_its_own_models_go_to_the_deploy_tenants(app):
+    with Harness(app, deploy=process("p", service_task("work")), deploy_tenants=["red", "blue"]) as h:
+        for tenant in ("red", "blue"):
+            assert h.instance(h.client.for_tenant(tenant).start_process("p")).tenant_id == tenant
+
+
+def test_run_job_names_an_override_that_no_job_can_use(app, zeebe):
+    def get_user(): ...
+    def from_header(user: str = Header()): ...
+
+    @zeebe.job("work", dependencies=[Depends(get_user)])
+    def work(): ...
+
+    with Harness(app) as h:
+        app.dependency_overrides[get_user] = from_header
+        with pytest.raises(ConfigurationError, match="from_header"):
+            h.run_job("work")

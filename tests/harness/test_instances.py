@@ -2,10 +2,13 @@
 
 import subprocess
 import sys
+from datetime import date
+from decimal import Decimal
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+from pydantic import BaseModel
 
 from fastapi_zeebe.testing import Harness, HarnessError
 from tests.support.bpmn import call_activity, exclusive, otherwise, process, service_task, user_task, when
@@ -93,6 +96,18 @@ def test_coverage_of_one_harness(h):
     h.client.start_process("choice", {"n": 10})
     h.complete_user_task("review")
     h.coverage.assert_complete("choice")
+
+
+def test_variables_are_compared_as_they_were_sent(h):
+    class Line(BaseModel):
+        unit_price: Decimal
+
+    sent = {"n": 10, "amount": Decimal("9.90"), "due": date(2030, 1, 2), "lines": [Line(unit_price="0.10")]}
+    instance = h.instance(h.client.start_process("choice", sent))
+    instance.assert_variables(sent).assert_variables(amount=pytest.approx(9.9), due="2030-01-02")
+    for wrong in (Decimal("9.91"), "9.90", pytest.approx(1)):
+        with pytest.raises(AssertionError, match=r"but it is 9\.9"):
+            instance.assert_variables(amount=wrong)
 
 
 USER_TESTS = """
