@@ -1,5 +1,6 @@
 """The entry point of the `fastapi-zeebe` command."""
 
+import io
 import sys
 
 from fastapi_zeebe._core.errors import ZeebeError, needs_extra
@@ -7,6 +8,8 @@ from fastapi_zeebe._core.errors import ZeebeError, needs_extra
 
 def main() -> None:
     """Run a command. It exits with 1 if it has findings, and with 2 and one line if it could not do its work."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows has a code page, which lacks most characters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with needs_extra("dev", "the command line"):
             from fastapi_zeebe._commands import commands

@@ -165,3 +165,9 @@ def test_a_missing_extra_is_named(tmp_path, missing, arguments):
     assert done.returncode == 2
     assert done.stderr.endswith("install fastapi-zeebe[dev]\n")
     assert "Traceback" not in done.stderr
+
+
+def test_text_that_the_output_cannot_encode_is_escaped(cli, tmp_path):
+    (tmp_path / "polish.py").write_text(APP.replace("Charge the card.", "Obciąż"), encoding="utf-8")
+    done = cli("jobs", "polish:app", PYTHONIOENCODING="cp1252")
+    assert (done.returncode, r"Obci\u0105\u017c" in done.stdout) == (0, True), done.stderr
