@@ -35,6 +35,7 @@ class StandIns:
         self._app_overrides = app_overrides
         self._read = partial(Arguments, camel=camel, is_task_listener=is_task_listener)
         self._made: dict[Dependency, Dependency] = {}
+        self._markers: dict[Dependency, params.Depends] = {}
 
     def signature_for(self, parameters: Sequence[Parameter], depth: int = 0) -> list[inspect.Parameter]:
         """Note the arguments that come from the job, and give the parameters that are left for FastAPI."""
@@ -51,6 +52,8 @@ class StandIns:
         if not isinstance(marker, params.Depends) or marker.dependency is None:
             raise ConfigurationError("each of `dependencies` must be Depends(callable)")
         original = marker.dependency
+        if marker.use_cache:
+            self._markers.setdefault(original, marker)
         if _lasts_for_lifespan(marker):
             self.needs_lifespan = True
             return depending_on(marker, self._job_overrides.get(original, original))
@@ -64,6 +67,10 @@ class StandIns:
                     raise
                 raise ConfigurationError(f"dependency {name_of(actual)}: {error}") from error.__cause__
         return depending_on(marker, self._made[original])
+
+    def marker_sharing(self, dependency: Dependency) -> params.Depends:
+        """One that gives the value that the handler gets. FastAPI's cache goes by a marker's scope too."""
+        return self.marker_for(self._markers.get(dependency) or params.Depends(dependency))
 
     def _stand_in(self, dependency: Dependency, depth: int) -> Dependency:
         if depth > _DEEPEST:

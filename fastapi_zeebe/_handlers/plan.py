@@ -5,8 +5,6 @@ from collections.abc import MutableMapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from fastapi import Depends
-
 from fastapi_zeebe._core.encoding import Encoder
 from fastapi_zeebe._core.errors import ConfigurationError
 from fastapi_zeebe._core.job import Fetch
@@ -65,9 +63,9 @@ class Plan:
             host.job_overrides, self.overrides, camel=host.encoder.camel, is_task_listener=declaration.is_task_listener
         )
         signature = stand_ins.signature_for(parameters_of(self.function))
-        if self.around is not None:
-            signature.append(keyword(AROUND_RESOURCE, default=stand_ins.marker_for(Depends(self.around.dependency))))
         dependencies = [stand_ins.marker_for(each) for each in declaration.dependencies]
+        if self.around is not None:
+            signature.append(keyword(AROUND_RESOURCE, default=stand_ins.marker_sharing(self.around.dependency)))
         self.route = JobRoute(signature, dependencies) if signature or dependencies else None
         self.needs_lifespan = stand_ins.needs_lifespan
         self.arguments = stand_ins.arguments
