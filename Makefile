@@ -17,7 +17,7 @@ run: $(INSTALLED)
 	ZEEBE_REST_ADDRESS=embedded SHOP_ADMIN_PASSWORD="$(SHOP_ADMIN_PASSWORD)" $(BIN)/uvicorn example_app.main:app
 
 test: $(INSTALLED)
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses 2 $(ARGS)
 
 check: $(INSTALLED)
 	$(BIN)/ruff check .
