@@ -47,6 +47,12 @@ def session_class(flavour):
     return AsyncSession if flavour == "async" else Session
 
 
+def allow_reads_at_any_time(sqlite_engine):
+    """Without a harness, a test reads while the app writes. Waiting for its lock would block the loop that frees it."""
+    with sqlite_engine.connect() as connection:
+        connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+
+
 class Shop:
     """One replica. `events` is what its publisher has taken, and `on_publish` runs first."""
 
@@ -68,6 +74,8 @@ class Shop:
         self.store.bind(self.zeebe, self.sessions, relay=relay)
         self.app = FastAPI()
         self.app.include_router(self.zeebe.router)
+        if url.startswith("sqlite") and "rest_address" in (zeebe or {}):
+            allow_reads_at_any_time(self.viewer)
         if create:
             Base.metadata.create_all(self.viewer)
             self.store.metadata.create_all(self.viewer)

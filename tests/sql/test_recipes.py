@@ -10,6 +10,7 @@ import pytest
 from sqlalchemy import NullPool, create_engine
 
 from tests.sql import brokers
+from tests.sql.shop import allow_reads_at_any_time
 from tests.support.bpmn import catch_event, message, multi_instance, process, service_task
 from tests.support.gateway import serving
 from tests.support.needs import ROOT
@@ -36,6 +37,7 @@ def recipe(heading, folder):
     for part in page, page.partition(f"\n## {heading}")[2]:
         exec(re.search(r"```python\n(.*?)```", part, re.DOTALL)[1], names)
     viewer = create_engine(f"sqlite:///{folder / 'shop.db'}", poolclass=NullPool)
+    allow_reads_at_any_time(viewer)
     names["store"].metadata.create_all(viewer)
 
     def count(condition):
