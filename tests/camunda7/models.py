@@ -29,6 +29,7 @@ def _translate(element, extensions):
         elif each.tag == f"{ZEEBE}calledElement":
             element.set("calledElement", each.get("processId"))
             SubElement(extensions, f"{CAMUNDA}in", variables="all")
+            SubElement(extensions, f"{CAMUNDA}out", variables="all")
         elif each.tag == f"{ZEEBE}taskHeaders":
             properties = SubElement(extensions, f"{CAMUNDA}properties")
             for header in each:

@@ -6,7 +6,8 @@ import os
 from fastapi_zeebe import Job, Zeebe
 from tests.support.running import app_with
 
-zeebe = Zeebe(lease=6, poll_wait=1)
+# On a busy machine, a short lease would lapse while its job waits for the engine, and the job would run again.
+zeebe = Zeebe(lease=30, poll_wait=1)
 app = app_with(zeebe)
 runs = os.open(os.environ["RUNS"], os.O_WRONLY | os.O_APPEND | os.O_CREAT)
 

@@ -243,7 +243,7 @@ def handler(code, *row):
 async def test_a_bpmn_error_is_thrown_only_where_the_model_catches_it(site, row, caught):
     @site.jobs.job("work")
     async def work():
-        raise BpmnError("X")
+        raise BpmnError("X", variables={"why": "because"})
 
     await site.deploy(id="child")
     await site.deploy(call_activity("inner", "child"), id="middle")
@@ -253,6 +253,7 @@ async def test_a_bpmn_error_is_thrown_only_where_the_model_catches_it(site, row,
         if caught:
             await site.ended(key)
             assert "handle-on" in await site.passed(key)
+            assert (await site.variables(key))["why"] == "because"
         else:
             await site.incident(key)
             messages = [each.error_message for each in await eventually(lambda: rows(site.client.search_incidents()))]

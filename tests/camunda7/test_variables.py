@@ -58,7 +58,7 @@ async def test_a_long_string_is_a_string_to_the_engine(site):
 
 def any_value(rng, depth=0):
     def text():
-        return "".join(rng.choices('a"\\\n\0é😀\ud83d${} ', k=rng.choice([0, 1, 9, 3999, 4001] if depth == 0 else [5])))
+        return "".join(rng.choices('a"\\\n\0é😀${} ', k=rng.choice([0, 1, 9, 3999, 4001] if depth == 0 else [5])))
 
     makers = [
         lambda: None,

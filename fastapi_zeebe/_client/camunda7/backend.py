@@ -11,7 +11,7 @@ from fastapi_zeebe._client.auth import Auth
 from fastapi_zeebe._client.camunda7.definitions import BPMN, parse
 from fastapi_zeebe._client.camunda7.errors import expected, interpret, no_counterpart
 from fastapi_zeebe._client.camunda7.history import History
-from fastapi_zeebe._client.camunda7.rest import Rest, for_tenant, latest
+from fastapi_zeebe._client.camunda7.rest import Rest, for_tenant, latest, tenant_of
 from fastapi_zeebe._client.camunda7.searches import read_definition, search
 from fastapi_zeebe._client.camunda7.tasks import ExternalTasks
 from fastapi_zeebe._client.camunda7.variables import read_variables, write_variables
@@ -63,6 +63,10 @@ class Camunda7(ExternalTasks):
         files = [(f"file{n}", _as_parsed(*each), each[1]) for n, each in enumerate(resources.items())]
         answer = await self._rest.upload("/deployment/create", fields, files)
         with expected():
+            # After a rollback, these files are unchanged but another set has deployed later versions of their models.
+            if await self._is_superseded(answer):
+                again = fields | {"enable-duplicate-filtering": "false"}
+                answer = await self._rest.upload("/deployment/create", again, files)
             rows = await self._rest.send("GET", f"/process-definition?deploymentId={segment(answer['id'])}")
             processes = [read_definition(row) for row in rows]
             return Deployment(key=answer["id"], tenant_id=tenant, processes=processes, raw=answer)
@@ -169,6 +173,15 @@ class Camunda7(ExternalTasks):
 
     async def search(self, kind: SearchKind, filters: Mapping[str, Any], tenant: str, size: int, cursor: Any) -> Page:
         return await search(self._rest, kind, filters, tenant, size, cursor)
+
+    async def _is_superseded(self, deployment: Mapping[str, Any]) -> bool:
+        if deployment["deployedProcessDefinitions"] or deployment["deployedDecisionDefinitions"]:
+            return False  # It was made just now.
+        for kind in ("process", "decision"):
+            for row in await self._rest.read(f"/{kind}-definition", {"deploymentId": deployment["id"]}):
+                if (await self._rest.read(latest(kind, row["key"], tenant_of(row))))["id"] != row["id"]:
+                    return True
+        return False
 
     async def _definition_path(self, start: Start) -> str:
         if start.version is None:

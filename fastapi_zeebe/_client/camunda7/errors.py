@@ -41,6 +41,7 @@ _KNOWN: list[tuple[str, type[EngineRejected], str]] = [
     (r"^Cannot complete task \S+ Cannot find task", NotFound, "there is no such user task"),
     (r"^No matching (process|decision) definition", NotFound, r"no such \1 is deployed for this tenant"),
     (r"ENGINE-03076", Conflict, "a process of the deployment has running instances"),
+    (r"ENGINE-13033", EngineRejected, "the error path failed: an output parameter of the task may lack its variable"),
     (r"Cannot resolve identifier '(\w+)'", EngineRejected, r"an expression in the model needs the variable '\1'"),
     (r"ENGINE-02004 .* id '([\w.-]+)'", EngineRejected, r"no condition after '\1' in the model is true"),
     (

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import UTC, date, datetime
@@ -17,7 +16,6 @@ _INT32 = range(-(2**31), 2**31)
 _LONGEST_STRING = 4000
 _JSON = "application/json"
 _STRING_AS_JSON = {"serializationDataFormat": _JSON, "objectTypeName": "java.lang.String"}
-_NOT_IN_A_COLUMN = re.compile("[\0\ud800-\udfff]")
 # The output of a decision may have no type.
 _AS_THEY_ARE = frozenset({None, "String", "Integer", "Long", "Short", "Double", "Boolean", "Null", "Xml"})
 # Earlier, some zones had offsets with seconds, which the engine's format drops.
@@ -87,8 +85,8 @@ def _write(value: Any) -> dict[str, Any]:
 
 
 def _write_string(value: str) -> dict[str, Any]:
-    # Java counts a character beyond the basic plane as two.
-    if not _NOT_IN_A_COLUMN.search(value) and len(value.encode("utf-16-le")) <= 2 * _LONGEST_STRING:
+    # PostgreSQL has no NUL in text, and Java counts a character beyond the basic plane as two.
+    if "\0" not in value and len(value.encode("utf-16-le", "surrogatepass")) <= 2 * _LONGEST_STRING:
         return {"type": "String", "value": value}
     return {"type": "Object", "value": to_json(value), "valueInfo": _STRING_AS_JSON}
 
