@@ -54,9 +54,11 @@ SCRIPTS = [
     script("harness", "Tests with the harness"),
     script("cli", "Each command of the command line"),
     script("sql", "once and the relay, on PostgreSQL"),
-    script("camunda7", "Beside the Python clients of Camunda 7, on a real engine"),
 ]
-SECTIONS = {each.__name__: each for each in (*MEASUREMENTS, *SCRIPTS)}
+ON_REQUEST = [
+    script("camunda7", "Beside Camunda 7's Python clients, on a real engine. Takes minutes: runs only if named")
+]
+SECTIONS = {each.__name__: each for each in (*MEASUREMENTS, *SCRIPTS, *ON_REQUEST)}
 
 
 def parse_arguments():
@@ -66,7 +68,7 @@ def parse_arguments():
         epilog="sections:\n" + "\n".join(f"  {name:<15}{each.__doc__}" for name, each in SECTIONS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("sections", nargs="*", metavar="SECTION", help="all of them by default")
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help="by default, all but camunda7")
     parser.add_argument("--quick", action="store_true", help="fewer and shorter rounds, for a rough figure")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.sections if name not in SECTIONS]:
@@ -76,7 +78,7 @@ def parse_arguments():
 
 def main():
     arguments = parse_arguments()
-    by_default = MEASUREMENTS if arguments.quick else SECTIONS.values()
+    by_default = MEASUREMENTS if arguments.quick else MEASUREMENTS + SCRIPTS
     say(f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}")
     say(", ".join([f"Python {platform.python_version()}", *(f"{name} {version(name)}" for name in _PACKAGES)]))
     say("httpx and fast are our two transports. SDK is camunda-orchestration-sdk. The gateways are stand-ins.")
