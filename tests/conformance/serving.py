@@ -12,7 +12,10 @@ def serve_embedded(multi_tenancy=False):
     from fastapi_zeebe._engine import Engine, Gateway  # A run against a cluster loads nothing of ours.
 
     app = Gateway(Engine(multi_tenancy=multi_tenancy), version="8.10.0")
-    config = uvicorn.Config(app, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=1)
+    # Left to choose, older releases of uvicorn make uvloop the event loop of every later test in this process.
+    config = uvicorn.Config(
+        app, log_config=None, access_log=False, ws="none", loop="asyncio", timeout_graceful_shutdown=1
+    )
     server = uvicorn.Server(config)
     # The socket listens before the thread starts, so the first request waits in its queue.
     with socket.create_server(("127.0.0.1", 0)) as listener:
