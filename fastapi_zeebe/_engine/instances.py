@@ -79,7 +79,7 @@ class Instances:
             self._runtime.messages.release_start(instance)
         for callback in instance.on_end:
             callback()
-        instance.on_end.clear()
+        instance.on_end = ()
         self._ended.append(instance)
         if len(self._ended) > limits.FINISHED_INSTANCES_KEPT:
             self._forget(self._ended.popleft())

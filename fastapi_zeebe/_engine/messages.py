@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from .errors import AlreadyExists
-from .records import Instance, Subscription, Token, Variables
+from .records import Instance, Subscription, Token, Variables, appended
 
 if TYPE_CHECKING:
     from .runtime import Runtime
@@ -98,7 +98,7 @@ class Messages:
         if token is None:
             self._starts.setdefault(address[:2], {})[subscription] = None
             return
-        token.instance.message_subscriptions.append(subscription)
+        token.instance.message_subscriptions = appended(token.instance.message_subscriptions, subscription)
         by_process = self._waiting.setdefault(address, {})
         by_process.setdefault(subscription.definition.id, OrderedDict())[subscription] = None
         if address in self._buffer:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 from fastapi_zeebe._bpmn import Element, Flow, Kind
 from fastapi_zeebe._feel import DecisionGraph
@@ -19,6 +19,8 @@ from .clock import Alarm
 
 if TYPE_CHECKING:
     from .behaviors.base import Behavior
+
+_T = TypeVar("_T")
 
 DEFAULT_TENANT = "<default>"
 
@@ -93,6 +95,13 @@ class HistoryEntry(NamedTuple):
 history_entry = lru_cache(maxsize=4096)(HistoryEntry)
 
 
+def appended(items: Sequence[_T], item: _T) -> list[_T]:
+    """`items` with one more: the same list, or a new one in place of an empty tuple."""
+    grown = items if isinstance(items, list) else list(items)
+    grown.append(item)
+    return grown
+
+
 @dataclass(eq=False, slots=True, repr=False)
 class Instance:
     """A process instance. Its lists keep what has ended, too."""
@@ -111,10 +120,11 @@ class Instance:
     history: list[HistoryEntry] = field(default_factory=list)
     tokens: list[Token] = field(default_factory=list)
     jobs: list[Job] = field(default_factory=list)
-    incidents: list[Incident] = field(default_factory=list)
-    user_tasks: list[UserTask] = field(default_factory=list)
-    message_subscriptions: list[Subscription] = field(default_factory=list)
-    on_end: list[Callable[[], None]] = field(default_factory=list)
+    # Most instances have none of these, and four empty lists for each would double the garbage collector's work.
+    incidents: Sequence[Incident] = ()
+    user_tasks: Sequence[UserTask] = ()
+    message_subscriptions: Sequence[Subscription] = ()
+    on_end: Sequence[Callable[[], None]] = ()
 
     def __repr__(self) -> str:
         return f"<Instance {self.key} of {self.process_id}: {self.state}>"

@@ -26,7 +26,7 @@ from .expressions import Expressions
 from .instances import Instances
 from .jobs import Jobs
 from .messages import Messages
-from .records import Incident, Job, Phase, Report, Step, Token, Variables, history_entry
+from .records import Incident, Job, Phase, Report, Step, Token, Variables, appended, history_entry
 from .repository import Repository
 from .user_tasks import UserTasks
 
@@ -94,7 +94,7 @@ class Runtime:
     ) -> None:
         incident = Incident(self.new_key(), error_type, message, token, self.clock.now(), job, retry)
         self.incidents[incident.key] = incident
-        token.instance.incidents.append(incident)
+        token.instance.incidents = appended(token.instance.incidents, incident)
         token.incidents += (incident,)
 
     def close_incident(self, incident: Incident) -> None:
@@ -245,8 +245,9 @@ class Runtime:
 
     def terminated(self, token: Token) -> None:
         self._end(token, Phase.TERMINATED)
-        if token.after_termination is not None:
-            token.after_termination()
+        then, token.after_termination = token.after_termination, None
+        if then is not None:
+            then()
         if token.parent is not None:
             self._child_ended(token.parent, token)
 

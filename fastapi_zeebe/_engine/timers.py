@@ -58,9 +58,9 @@ def parse_moment(text: str) -> datetime:
 
 def _due_dates(kind: str, text: str, now: int) -> Iterator[int]:
     if kind == "timeDate":
-        return iter([to_milliseconds(parse_moment(text))])
+        return iter((to_milliseconds(parse_moment(text)),))
     if kind == "timeDuration":
-        return iter([to_milliseconds(to_datetime(now) + _duration(text))])
+        return iter((to_milliseconds(to_datetime(now) + _duration(text)),))
     cycle = _CYCLE.fullmatch(text)
     if not cycle:
         return _cron(text, now)

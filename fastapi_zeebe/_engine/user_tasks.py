@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from fastapi_zeebe._bpmn import Listener
 
 from .errors import InvalidArgument, InvalidState, NotFound, Stuck
-from .records import Job, Report, Token, Transition, UserTask, Variables
+from .records import Job, Report, Token, Transition, UserTask, Variables, appended
 
 if TYPE_CHECKING:
     from .runtime import Runtime
@@ -43,7 +43,7 @@ class UserTasks:
         runtime, assignee = self._runtime, attributes["assignee"]
         task = UserTask(runtime.new_key(), token, runtime.clock.now(), attributes, form_key, external_form, assignee)
         self.by_key[task.key] = token.user_task = task
-        token.instance.user_tasks.append(task)
+        token.instance.user_tasks = appended(token.instance.user_tasks, task)
         # The model's assignee arrives in a transition of its own, which an assigning listener can deny.
         task.attributes["assignee"] = None
 

@@ -135,7 +135,8 @@ def _create(call: Call, body: bodies.Creation) -> Json | Awaitable[Json]:
 
 async def _with_result(gateway: Gateway, instance: Instance, created: Json, body: bodies.Creation) -> Json:
     if instance.state == "ACTIVE":
-        await gateway.wait_for(instance.on_end, body.request_timeout)
+        instance.on_end = waiters = list(instance.on_end)
+        await gateway.wait_for(waiters, body.request_timeout)
     if instance.state != "COMPLETED":
         # No result will come, which a cluster reports only when the request's time is up.
         raise HttpProblem(504, "Expected the process instance to complete, but it was terminated", "DEADLINE_EXCEEDED")
