@@ -21,6 +21,7 @@ from fastapi_zeebe._telemetry.logs import log
 from fastapi_zeebe._worker.context import WorkerContext, is_being_cancelled
 from fastapi_zeebe._worker.decide import incident
 from fastapi_zeebe._worker.lease import Lease
+from fastapi_zeebe._worker.masking import masked
 
 _PAUSE = Backoff(initial=0.05, factor=2, max=2)
 # An engine that renews a job's lease this often, yet takes its result at no attempt for this long, never will.
@@ -35,7 +36,10 @@ async def report(job: Job, lease: Lease, outcome: Outcome, context: WorkerContex
         try:
             return await _report_result(job, lease, outcome, context)
         except (EngineRejected, OutcomeUnknown) as error:
-            outcome = incident(job, f"the result was not accepted: {error}", type(error).__name__)
+            reason = str(error)
+            if isinstance(error, EngineRejected) and error.detail:
+                reason = reason.replace(error.detail, masked(error.detail, outcome.variables))
+            outcome = incident(job, f"the result was not accepted: {reason}", type(error).__name__)
     return await _release(job, lease, outcome, context)
 
 

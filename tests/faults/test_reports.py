@@ -1,6 +1,8 @@
 """An outcome reaches the engine without a second run, and never hits the job's next holder."""
 
 import asyncio
+from datetime import date
+from decimal import Decimal
 
 import pytest
 
@@ -150,6 +152,36 @@ async def test_failure_that_was_surely_not_applied_is_sent_again(door, make_zeeb
     async with running(app_with_route(zeebe)):
         await counted(zeebe, "failed")
     assert (len(runs), job.state, job.retries) == (1, "BACKING_OFF", 2)
+
+
+@pytest.mark.parametrize(
+    ("value", "quoted", "shown"),
+    [
+        ("4111-1111", "'4111-1111' is bad", "'***' is bad"),
+        ({"ada@example.org": [737]}, '{"ada@example.org":[737]} is bad', '{"***":[***]} is bad'),
+        ('Zoë "Z" Lind', r'"Zo\u00eb \"Z\" Lind" is bad', '"***" is bad'),
+        (Decimal("1250.50"), "1250.5 is bad", "*** is bad"),
+        (date(1984, 2, 29), "1984-02-29 is bad", "*** is bad"),
+        ("a diagnosis of many words " * 99, "'a diagnosis of many wo...' is bad", "'***"),
+        ("act", "the transaction is bad", "the transaction is bad"),
+    ],
+)
+@pytest.mark.parametrize("verb", ["completion", "error"])
+async def test_reason_for_a_refused_result_has_none_of_its_values(door, make_zeebe, caplog, verb, value, quoted, shown):
+    zeebe = make_zeebe()
+
+    @zeebe.job("work")
+    async def work():
+        if verb == "error":
+            raise BpmnError("NO", variables={"card": value})
+        return {"card": value}
+
+    job = door.engine.create_job("work")
+    door.inject(verb, answer(400, {"title": "INVALID_ARGUMENT", "detail": f"card: {quoted}"}))
+    async with running(app_with_route(zeebe)):
+        await counted(zeebe, "incidents")
+    assert job.report.message.endswith(f"(400 INVALID_ARGUMENT): card: {shown}")
+    assert job.report.message in caplog.text
 
 
 async def test_failure_that_is_refused_goes_again_in_its_plainest_form(door, make_zeebe):
