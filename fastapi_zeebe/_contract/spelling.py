@@ -3,20 +3,17 @@
 import re
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
-from functools import lru_cache
+from functools import cache, lru_cache
+
+from spellchecker import SpellChecker
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+")
 _SHORTEST_TYPO = 5
+_LONG_WORD = 7
 _LONGEST_NAME = 100
+# A dictionary also has oddities, such as the river Oder. A word this many times rarer than its neighbour is one.
+_NEVER_MEANT = 1000
 _VOWELS = set("aeiou")
-# Words that are one slip from another word, so that neither is evidence of a typo.
-_LOOK_ALIKES = frozenset(
-    """
-    angel board casual coast complement contact country debit dairy except expert exists filed filter first form
-    forth indent inter latest load loose manger mental month patent planet prince quite resent ratio seller shipping
-    since slave sorted speed spent stared steam stage string stripe thread through title trail untied weight whole
-    """.split()  # noqa: SIM905 - a list would take a line for each word
-)
 
 
 @lru_cache(maxsize=4096)
@@ -30,7 +27,7 @@ def folded(name: str) -> str:
 
 
 def is_typo(one: str, other: str) -> bool:
-    """One word of the two differs, by a slip that rarely makes another word. Plurals and numbers never count."""
+    """One word of the two differs, by one slip, and is a word in only one of them. Plurals and numbers never count."""
     if len(words_of(one)) != len(words_of(other)):
         return False
     differing = [pair for pair in zip(words_of(one), words_of(other), strict=True) if pair[0] != pair[1]]
@@ -39,16 +36,34 @@ def is_typo(one: str, other: str) -> bool:
     short, long = sorted(differing[0], key=len)
     if len(long) < _SHORTEST_TYPO or not long.isalpha() or short[0] != long[0]:
         return False
-    if any(word.removesuffix(ending) in _LOOK_ALIKES for word in (short, long) for ending in ("", "s", "ed")):
-        return False
     at = next((index for index, letter in enumerate(short) if letter != long[index]), len(short))
-    if len(short) != len(long):
-        # A last letter may make a plural, a tense or a person of the word: price, prices, priced, pricer.
-        is_ending = at == len(short) and long[-1] in "sdrney"
-        return not is_ending and short[at:] == long[at + 1 :]
-    swapped = short[at : at + 2] == long[at : at + 2][::-1] and short[at + 2 :] == long[at + 2 :]
-    other_vowel = len(long) >= 7 and {short[at], long[at]} <= _VOWELS and short[at + 1 :] == long[at + 1 :]
-    return swapped or other_vowel
+    if not (_is_swap(short, long, at) or _is_omission(short, long, at) or _is_other_vowel(short, long, at)):
+        return False
+    rare, common = sorted(_english()[word] for word in (short, long))
+    if common:
+        return common > rare * _NEVER_MEANT
+    # In jargon or another language, only a swap in a long word is unlikely to make another word.
+    return len(long) >= _LONG_WORD and _is_swap(short, long, at)
+
+
+@cache
+def _english() -> SpellChecker:
+    """Gives how often a word is used. It takes a tenth of a second to load, and few checks get this far."""
+    return SpellChecker(language="en")
+
+
+def _is_swap(one: str, other: str, at: int) -> bool:
+    return len(one) == len(other) and one[at : at + 2] == other[at : at + 2][::-1] and one[at + 2 :] == other[at + 2 :]
+
+
+def _is_omission(short: str, long: str, at: int) -> bool:
+    # A last letter may make a plural, a tense or a person of the word: price, prices, priced, pricer.
+    is_ending = at == len(short) and long[-1] in "sdrney"
+    return not is_ending and short[at:] == long[at + 1 :]
+
+
+def _is_other_vowel(one: str, other: str, at: int) -> bool:
+    return len(one) == len(other) >= _LONG_WORD and {one[at], other[at]} <= _VOWELS and one[at + 1 :] == other[at + 1 :]
 
 
 class Spellings:

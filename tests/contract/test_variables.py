@@ -52,6 +52,26 @@ def test_an_earlier_result_is_spelt_otherwise(wrong):
 
 
 @pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        ("orderId", "oderId"),
+        ("orderId", "ordreId"),
+        ("amount", "amout"),
+        ("address", "adress"),
+        ("contactId", "contcatId"),
+        ("shippingCost", "shipingCost"),
+        ("separator", "seperator"),
+        ("color", "colour"),
+        ("rechnungId", "rechnugnId"),
+    ],
+)
+def test_a_slip_that_makes_no_word_is_a_typo(right, wrong):
+    model = b.process("p", FIRST, THEN)
+    assert misspelt({"first": sets(right), "then": reads(wrong)}, model) == [("then", wrong, right)]
+    assert misspelt({"first": sets(wrong), "then": reads(right)}, model) == [("then", right, wrong)]
+
+
+@pytest.mark.parametrize(
     ("one", "other"),
     [
         ("orderId", "orderIds"),
@@ -72,6 +92,15 @@ def test_an_earlier_result_is_spelt_otherwise(wrong):
         ("employer", "employee"),
         ("startDate", "startRate"),
         ("sender", "gender"),
+        ("planId", "plantId"),
+        ("payerId", "playerId"),
+        ("cartId", "chartId"),
+        ("tierId", "timerId"),
+        ("bandId", "brandId"),
+        ("saleId", "scaleId"),
+        ("filerName", "filterName"),
+        ("precioCompra", "precioCompara"),
+        ("facturaAbonada", "facturaAbonado"),
         ("größe", "grüße"),
         ("名前", "名字"),
     ],
