@@ -1,59 +1,85 @@
 """What can happen after what."""
 
-from collections.abc import Collection, Iterable, Iterator
-from typing import Literal, TypeAlias
+from collections.abc import Container, Iterable, Iterator
+from typing import Literal, NamedTuple, TypeAlias
 
-from fastapi_zeebe._bpmn import Element, Kind
+from fastapi_zeebe._bpmn import Element, EventKind, Kind
+from fastapi_zeebe._contract.expressions import pattern_of
 from fastapi_zeebe._contract.models import Models
 
 Phase: TypeAlias = Literal["entered", "working", "inside", "done"]
 Moment: TypeAlias = tuple[Element, Phase]
 
 
+class Position(NamedTuple):
+    """`is_called` says that the way here led into a call. It never leads out again, as that could be to any caller."""
+
+    moment: Moment
+    is_called: bool = False
+
+
 class Order:
     """An element is entered and mapped, works, and is done. `inside` is when something within it is done.
 
-    A call is followed only in the directions in which it hands on all variables.
+    Attributes:
+        called: By call, the processes that it surely starts.
+        returns_to: By process, those of these calls that take its variables back.
     """
 
     def __init__(self, models: Models) -> None:
-        self._called: dict[Element, list[Element]] = {}
-        self._returns_to: dict[Element, list[Element]] = {}
+        self.called: dict[Element, list[Element]] = {}
+        self.returns_to: dict[Element, list[Element]] = {}
         for process, calls in models.callers.items():
             for call in calls:
-                if call.setting("calledElement", "propagateAllParentVariables") != "false":
-                    self._called.setdefault(call, []).append(process)
-                if call.setting("calledElement", "propagateAllChildVariables") != "false" or call.outputs:
-                    self._returns_to.setdefault(process, []).append(call)
+                if (
+                    pattern_of(call.setting("calledElement", "processId")).is_exact
+                    and "camunda7" not in call.extensions
+                ):
+                    self.called.setdefault(call, []).append(process)
+                    if _hands_on(call, "Child") or call.outputs:
+                        self.returns_to.setdefault(process, []).append(call)
 
-    def after(self, moments: Iterable[Moment], *, stop_at: Collection[Element] = ()) -> dict[Moment, Moment]:
-        """These moments and all that can follow, each with one of these that it follows."""
-        reached = {moment: moment for moment in moments}
-        pending = list(reached)
-        for moment in pending:
-            for later in self._next(*moment):
-                if later not in reached and not (later[1] == "done" and later[0] in stop_at):
-                    reached[later] = reached[moment]
+    def after(self, moments: Iterable[Moment], *, stop_at: Container[Moment] = ()) -> set[Moment]:
+        """These moments and all that can follow."""
+        pending = [Position(moment) for moment in moments]
+        reached = set(pending)
+        for position in pending:
+            for later in self.next(position, stop_at):
+                if later not in reached:
+                    reached.add(later)
                     pending.append(later)
-        return reached
+        return {position.moment for position in reached}
 
-    def _next(self, element: Element, phase: Phase) -> Iterator[Moment]:
-        if phase == "entered":
-            yield element, "working"
-            return
-        if phase == "working":
+    def next(self, position: Position, stop_at: Container[Moment], holder: Element | None = None) -> Iterator[Position]:
+        """A call is followed where it hands on all variables, and for those of which it is the `holder`."""
+        (element, phase), is_called = position
+        yield from (Position(later, is_called) for later in _within_process(element, phase) if later not in stop_at)
+        if phase == "working" and element in self.called and (holder is element or _hands_on(element, "Parent")):
+            yield from (Position((process, "entered"), True) for process in self.called[element])
+        if phase == "done" and not is_called:
+            yield from (Position((call, "done")) for call in self.returns_to.get(element, ()))
+
+
+def _hands_on(call: Element, whose: Literal["Parent", "Child"]) -> bool:
+    return call.setting("calledElement", f"propagateAll{whose}Variables") not in ("false", "0")
+
+
+def _within_process(element: Element, phase: Phase) -> Iterator[Moment]:
+    if phase == "entered":
+        yield element, "working"
+        return
+    if phase == "working":
+        if not element.children or element.kind is Kind.AD_HOC_SUB_PROCESS:
             yield element, "done"
-            firsts = [each for each in element.children if not each.incoming and each.kind is not Kind.BOUNDARY_EVENT]
-            entered = [*firsts, *element.boundary_events, *self._called.get(element, ())]
-        elif phase == "inside":
-            undo = [each for each in element.children if each.for_compensation]
-            entered = [*element.boundary_events, *element.event_sub_processes, *undo]
-            yield element, "done"
-        else:
-            entered = [flow.target for flow in element.outgoing] + (
-                [element.link_target] if element.link_target else []
-            )
-            yield from ((call, "done") for call in self._returns_to.get(element, ()))
-            if element.parent:
-                yield element.parent, "inside"
-        yield from ((each, "entered") for each in entered)
+        firsts = [each for each in element.children if not each.incoming and each.kind is not Kind.BOUNDARY_EVENT]
+        entered = [*firsts, *element.boundary_events]
+    elif phase == "inside":
+        undo = [each for each in element.children if each.for_compensation]
+        entered = [*element.boundary_events, *element.event_sub_processes, *undo]
+    else:
+        entered = [flow.target for flow in element.outgoing] + ([element.link_target] if element.link_target else [])
+        if element.parent:
+            yield element.parent, "inside"
+            if not entered and (element.kind, element.event.kind) != (Kind.END_EVENT, EventKind.ERROR):
+                yield element.parent, "done"
+    yield from ((each, "entered") for each in entered)

@@ -1,107 +1,145 @@
 """Each place where a variable is known to be read or set, by a model or by a handler."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count
 
-from fastapi_zeebe._bpmn import Element, EventKind, Kind
+from fastapi_zeebe._bpmn import Element, Kind
 from fastapi_zeebe._contract.catalogue import JobEntry
-from fastapi_zeebe._contract.expressions import Path, evaluated_after, evaluated_before, paths_read
-from fastapi_zeebe._contract.models import Models, Site
+from fastapi_zeebe._contract.expressions import (
+    Path,
+    evaluated_for_event,
+    evaluated_for_work,
+    evaluated_last,
+    paths_read,
+    sole_variable,
+)
+from fastapi_zeebe._contract.models import Models, Site, scopes_of
 from fastapi_zeebe._contract.order import Moment
-from fastapi_zeebe._contract.schemas import members, paths_in
-
-_RUN_ELSEWHERE = (Kind.SERVICE_TASK, Kind.SEND_TASK, Kind.SCRIPT_TASK, Kind.BUSINESS_RULE_TASK)
+from fastapi_zeebe._contract.schemas import paths_in
 
 
 @dataclass(frozen=True, eq=False)
 class Use:
-    """`job_type` is that of the handler, or `None` for the model itself. `within` is the scope of a local variable."""
+    """`step` orders the uses of one moment. `job_type` is that of the handler, or `None` for the model itself."""
 
     path: Path
+    element: Element
     moment: Moment
-    job_type: str | None = None
-    within: Element | None = None
+    step: int
+    job_type: str | None
 
-    @property
-    def element(self) -> Element:
-        return self.moment[0]
+
+@dataclass(frozen=True, eq=False)
+class Write(Use):
+    """The variable lives in the scope of `holder`, and `is_local` says that this write puts it there.
+
+    An opaque value has no fields that are known.
+    """
+
+    holder: Element
+    is_local: bool
+    is_opaque: bool
 
 
 class Uses:
-    """All reads and writes of some models.
-
-    Attributes:
-        foreign: Elements that may set anything: another service's work, or a handler's whose result is not known.
-        arrivals: Elements where data comes from outside: a message, a signal, an error or a person's form.
-    """
+    """All reads and writes of some models, noted for each element in the order in which the engine makes them."""
 
     def __init__(self, models: Models, handlers: Mapping[Site, JobEntry]) -> None:
         self.reads: list[Use] = []
-        self.writes: list[Use] = []
-        for element in models.elements:
-            self.reads += _reads_of(element)
-            self.writes += _writes_of(element)
-        paths = {entry.type: (paths_in(entry.input), paths_in(entry.output)) for entry in handlers.values()}
-        for site, entry in handlers.items():
-            self._add_handler(site, *paths[entry.type])
-        known = {site.element for site in handlers if site.kind == "task"}
-        known |= {call for calls in models.callers.values() for call in calls if "camunda7" not in call.extensions}
-        self.foreign = {each for each in models.elements if each not in known and _runs_elsewhere(each)}
-        self.foreign |= {site.element for site in models.sites if site.kind != "task" and site not in handlers}
-        self.foreign |= {site.element for site, entry in handlers.items() if _may_set_anything(entry)}
-        self.arrivals = {each for each in models.elements if _receives(each)}
+        self.writes: list[Write] = []
+        self._steps = count()
+        self._declared: set[tuple[str, Element]] = set()
+        entries = {entry.type: entry for entry in handlers.values()}
+        self._inputs = {job_type: paths_in(entry.input) for job_type, entry in entries.items()}
+        self._outputs = {job_type: paths_in(entry.output) for job_type, entry in entries.items()}
+        sites: dict[Element, list[Site]] = {}
+        for site in handlers:
+            sites.setdefault(site.element, []).append(site)
+        for element in models.elements:  # A scope comes before what is in it.
+            self._enter(element, sites.get(element, ()))
+            self._work(element, sites.get(element, ()))
+            self._finish(element, sites.get(element, ()))
 
-    def _add_handler(self, site: Site, reads: Sequence[Path], writes: Sequence[Path]) -> None:
-        element, job_type = site.element, site.type.text
-        if site.kind == "task":
-            read_at: Moment = (element, "working")
-            self.writes += (Use(path, (element, "done"), job_type, _mapped(element)) for path in writes)
-        else:
-            read_at = (element, "done" if site.event == "end" else "working")
-            # What a start listener sets is local to its element.
-            self.writes += (Use(path, read_at, job_type, None if site.event == "end" else element) for path in writes)
-        self.reads += (Use(path, read_at, job_type) for path in reads)
+    def holder_of(self, name: str, start: Element) -> Element:
+        """A variable goes to the nearest scope that has its name, or else to the process."""
+        return next(each for each in scopes_of(start) if (name, each) in self._declared or each.parent is None)
+
+    def _enter(self, element: Element, sites: Sequence[Site]) -> None:
+        moment: Moment = (element, "entered")
+        if loop := element.multi_instance:
+            self._evaluate([loop.input_collection], moment)
+            self._write(_paths_of(loop.input_element, "loopCounter"), moment)
+        for collected in (loop.output_element if loop else "", element.setting("adHoc", "outputElement")):
+            if name := sole_variable(collected):  # The engine makes it local, so that parallel runs do not share it.
+                self._declared.add((name, element))
+        for mapping in element.inputs:
+            self._evaluate([mapping.source], moment)
+            self._write(_paths_of(mapping.target), moment)
+        self._listen(sites, "start", moment, None)
+
+    def _work(self, element: Element, sites: Sequence[Site]) -> None:
+        moment: Moment = (element, "working")
+        self._evaluate(evaluated_for_work(element), moment)
+        if not _is_watched_for(element):
+            self._evaluate(evaluated_for_event(element), moment)
+        for event in (*element.boundary_events, *element.event_sub_process_starts):
+            self._evaluate(evaluated_for_event(event), moment, event)
+        for site in sites:
+            if site.kind != "execution listener" or site.event not in ("start", "end"):
+                # An ad-hoc sub-process's job runs before anything in it does.
+                self._fetch(site, (element, "entered") if site.kind == "task" and element.children else moment)
+
+    def _finish(self, element: Element, sites: Sequence[Site]) -> None:
+        moment: Moment = (element, "done")
+        loop, around = element.multi_instance, element.parent or element
+        # With output mappings, Zeebe keeps the result itself local.
+        result_to = None if element.outputs and "camunda7" not in element.extensions else element
+        for job_type in (site.type.text for site in sites if site.kind == "task"):
+            self._write(self._outputs[job_type], moment, result_to, job_type)
+        results = (element.setting(name, "resultVariable") for name in ("script", "calledDecision"))
+        self._write(_paths_of(*results), moment, result_to)
+        for mapping in element.outputs:
+            self._evaluate([mapping.source], moment)
+            self._write(_paths_of(mapping.target), moment, element if loop else around)
+        self._listen(sites, "end", moment, around)
+        self._evaluate(evaluated_last(element), moment)
+        collections = (element.setting("adHoc", "outputCollection"), loop.output_collection if loop else "")
+        self._write(_paths_of(*collections), moment, around)
+
+    def _listen(self, sites: Sequence[Site], event: str, moment: Moment, start: Element | None) -> None:
+        for site in sites:
+            if site.kind == "execution listener" and site.event == event:
+                self._fetch(site, moment)
+                self._write(self._outputs[site.type.text], moment, start, site.type.text)
+
+    def _fetch(self, site: Site, moment: Moment) -> None:
+        step, job_type = next(self._steps), site.type.text
+        self.reads += (Use(path, site.element, moment, step, job_type) for path in self._inputs[job_type])
+
+    def _evaluate(self, expressions: Iterable[str], moment: Moment, owner: Element | None = None) -> None:
+        step, element = next(self._steps), owner or moment[0]
+        self.reads += (Use(path, element, moment, step, None) for each in expressions for path in paths_read(each))
+
+    def _write(
+        self, paths: Sequence[Path], moment: Moment, start: Element | None = None, job_type: str | None = None
+    ) -> None:
+        """`start` is the scope from which the variables go outwards. Without one, they are local to the element."""
+        step, element = next(self._steps), moment[0]
+        records = {path[:-1] for path in paths}
+        for path in paths:
+            if start is None and moment[1] == "entered":
+                self._declared.add((path[0], element))
+            holder = self.holder_of(path[0], start) if start else element
+            self.writes.append(Write(path, element, moment, step, job_type, holder, start is None, path not in records))
 
 
-def _reads_of(element: Element) -> Iterator[Use]:
-    yield from (Use(path, (element, "entered")) for each in evaluated_before(element) for path in paths_read(each))
-    yield from (Use(path, (element, "done")) for each in evaluated_after(element) for path in paths_read(each))
+def _paths_of(*targets: str) -> list[Path]:
+    whole = [tuple(target.split(".")) for target in targets if target]
+    return [path[:length] for path in whole for length in range(1, len(path) + 1)]
 
 
-def _writes_of(element: Element) -> Iterator[Use]:
-    loop = element.multi_instance
-    local = [mapping.target for mapping in element.inputs] + ([loop.input_element, "loopCounter"] if loop else [])
-    results = [element.setting(name, "resultVariable") for name in ("script", "calledDecision")]
-    shared = [mapping.target for mapping in element.outputs]
-    shared += [element.setting("adHoc", "outputCollection"), loop.output_collection if loop else ""]
-    yield from (Use(path, (element, "entered"), within=element) for path in _targets(local))
-    yield from (Use(path, (element, "done"), within=_mapped(element)) for path in _targets(results))
-    yield from (Use(path, (element, "done")) for path in _targets(shared))
-
-
-def _targets(targets: Sequence[str]) -> Iterator[Path]:
-    for target in filter(None, targets):
-        path = tuple(target.split("."))
-        yield from (path[:length] for length in range(1, len(path) + 1))
-
-
-def _mapped(element: Element) -> Element | None:
-    """With output mappings, Zeebe keeps the result itself local."""
-    return element if element.outputs and "camunda7" not in element.extensions else None
-
-
-def _may_set_anything(entry: JobEntry) -> bool:
-    records = members(entry.output, entry.output.get("$defs", {}))
-    return entry.defers or any(each.get("additionalProperties") for each in records)
-
-
-def _runs_elsewhere(element: Element) -> bool:
-    if element.job_type or element.kind is Kind.CALL_ACTIVITY:
-        return True
-    return element.kind in _RUN_ELSEWHERE and not element.extensions.keys() & {"script", "calledDecision"}
-
-
-def _receives(element: Element) -> bool:
-    begins_process = element.kind is Kind.START_EVENT and element.parent is not None and element.parent.parent is None
-    carries_data = element.event.kind in (EventKind.MESSAGE, EventKind.SIGNAL, EventKind.ERROR)
-    return element.kind is Kind.USER_TASK or (carries_data and not begins_process)
+def _is_watched_for(event: Element) -> bool:
+    """Its key or timer is evaluated as the activity or scope that listens for it begins."""
+    in_event_sub_process = event.parent is not None and event.parent.kind is Kind.EVENT_SUB_PROCESS
+    return event.attached_to is not None or (event.kind is Kind.START_EVENT and in_event_sub_process)

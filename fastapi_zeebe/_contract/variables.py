@@ -4,7 +4,7 @@ Any variable may come with the start, so one that nothing sets is no fault. A fi
 that meet, at least one of them a handler's, and no sign that they are two variables.
 """
 
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 
 from fastapi_zeebe._bpmn import Element
@@ -13,8 +13,10 @@ from fastapi_zeebe._contract.expressions import Path
 from fastapi_zeebe._contract.findings import Finding
 from fastapi_zeebe._contract.models import Models, Site, process_of, scopes_of
 from fastapi_zeebe._contract.order import Moment, Order
+from fastapi_zeebe._contract.outsiders import Outsiders
+from fastapi_zeebe._contract.reach import Reach
 from fastapi_zeebe._contract.spelling import Spellings, folded
-from fastapi_zeebe._contract.uses import Use, Uses
+from fastapi_zeebe._contract.uses import Use, Uses, Write
 
 
 def misspelt_variables(
@@ -23,8 +25,8 @@ def misspelt_variables(
     """`refused` has, by job type and variable, the Python spelling whose presence makes the job an incident."""
     uses, order = Uses(models, handlers), Order(models)
     family_of = _families(models)
-    behind_outsiders = order.after((each, "done") for each in uses.foreign | uses.arrivals)
-    families = {head: _Family(uses, order, behind_outsiders, refused) for head in dict.fromkeys(family_of.values())}
+    outsiders = Outsiders(models, handlers, order)
+    families = {head: _Family(uses, order, outsiders, refused) for head in dict.fromkeys(family_of.values())}
     for use in uses.reads:
         families[family_of[process_of(use.element)]].add_read(use)
     for use in uses.writes:
@@ -49,31 +51,31 @@ class _Family:
     """Processes that call one another, and so may share variables."""
 
     def __init__(
-        self, uses: Uses, order: Order, behind_outsiders: Container[Moment], refused: Mapping[str, Mapping[str, str]]
+        self, uses: Uses, order: Order, outsiders: Outsiders, refused: Mapping[str, Mapping[str, str]]
     ) -> None:
-        self._uses, self._order, self._refused = uses, order, refused
+        self._uses, self._order, self._outsiders, self._refused = uses, order, outsiders, refused
         self._reads: dict[Path, list[Use]] = {}
-        self._shared: dict[Path, dict[Moment, Use]] = {}
-        self._local: dict[tuple[Path, Element], Use] = {}
-        self._read_at: set[tuple[Path, Element]] = set()
+        self._writes: dict[Path, list[Write]] = {}
+        self._shared: set[Path] = set()
+        self._local: dict[tuple[Path, Element], Write] = {}
+        self._read_at: dict[tuple[Path, Element], Use] = {}
         self._names: dict[Path, dict[str, None]] = {}
-        self._following = cache(self._follow)
+        self._reach = cache(self._follow)
         self._behind_reads = cache(lambda path: order.after(each.moment for each in self._reads[path]))
         self._behind_first_reads = cache(self._follow_first_reads)
-        self._behind_outsiders = behind_outsiders
 
     def add_read(self, use: Use) -> None:
         self._names.setdefault(use.path[:-1], {})[use.path[-1]] = None
         self._reads.setdefault(use.path, []).append(use)
-        self._read_at.add((use.path, use.element))
+        self._read_at.setdefault((use.path, use.element), use)
 
-    def add_write(self, use: Use) -> None:
-        self._names.setdefault(use.path[:-1], {})[use.path[-1]] = None
-        if use.within is None:
-            by_moment = self._shared.setdefault(use.path, {})
-            by_moment[use.moment] = use  # A handler's comes after the model's.
+    def add_write(self, write: Write) -> None:
+        self._names.setdefault(write.path[:-1], {})[write.path[-1]] = None
+        self._writes.setdefault(write.path, []).append(write)
+        if write.is_local:
+            self._local.setdefault((write.path, write.holder), write)
         else:
-            self._local[use.path, use.within] = use
+            self._shared.add(write.path)
 
     def clashes(self) -> Iterator[tuple[Use, Use, str]]:
         spellings = {parent: Spellings(names) for parent, names in self._names.items()}
@@ -91,30 +93,29 @@ class _Family:
 
     def _clashing_write(self, read: Use, other: Path) -> Use | None:
         local = self._local_to(read, other)
-        write = local or self._earlier_write(read, other)
-        if write is None or not (read.job_type or write.job_type):
+        write = local if local and (read.job_type or local.job_type) else self._earlier_write(read, other)
+        if write is None:
             return None
         if self._is_refused(read, other):
             return write
-        if (other, read.element) in self._read_at or self._local_to(read, read.path):
+        if (other, read.element) in self._read_at or self._is_given(read, read.path):
             return None  # It tells the two apart, or is given its own.
-        if local and local.element is read.element and read.job_type:
+        if write is local and write.element is read.element and read.job_type:
             return write  # A mapping that its own task's handler does not read is for nothing.
         if read.path in self._shared or write.moment in self._behind_first_reads(read.path, other):
             return None  # It is set somewhere, or was in use before the other was set.
-        return None if not local and self._may_come_between(read, other) else write
+        return None if write is not local and self._may_come_between(read, other) else write
 
     def _refused_source(self, read: Use, other: Path) -> Use | None:
         """A mapping from the Python spelling leaves that variable in sight, and so does not help."""
-        if not self._is_refused(read, other) or (other, read.element) not in self._read_at:
-            return None
-        return next((each for each in self._reads[other] if each.moment == (read.element, "entered")), None)
+        source = self._read_at.get((other, read.element)) if self._is_refused(read, other) else None
+        return source if source and source.moment[1] != "done" else None
 
     def _may_come_between(self, read: Use, other: Path) -> bool:
         """Others have their own habits of spelling, but they do not share our typos."""
         if folded(read.path[-1]) != folded(other[-1]):
             return False
-        return read.moment not in self._following(other, True, read.job_type is None)
+        return not self._reach(other, True, read.job_type is None).seen_by(read)
 
     def _clashing_reads(self, path: Path, other: Path) -> Iterator[tuple[Use, Use]]:
         """Both would have to come with the start."""
@@ -133,53 +134,60 @@ class _Family:
         return [
             read
             for read in self._reads[path]
-            if not self._local_to(read, path[:1])
+            if not self._is_given(read, path[:1])
             and (other, read.element) not in self._read_at
             and (other, read.element) not in self._local  # A mapping from the one spelling to the other.
-            and not (is_habit and read.moment in self._behind_outsiders)
+            and not (is_habit and read.moment in self._outsiders.behind)
         ]
 
     def _is_refused(self, read: Use, other: Path) -> bool:
         return len(other) == 1 and self._refused.get(read.job_type or "", {}).get(read.path[0]) == other[0]
 
-    def _local_to(self, read: Use, path: Path) -> Use | None:
-        for scope in scopes_of(read.element):
+    def _is_given(self, read: Use, path: Path) -> bool:
+        """A local variable of a calling process is as good as one of its own."""
+        return bool(
+            self._local_to(read, path) or (path in self._writes and self._reach(path, False, False).seen_by(read))
+        )
+
+    def _local_to(self, read: Use, path: Path) -> Write | None:
+        for scope in scopes_of(read.moment[0]):
             write = self._local.get((path, scope))
-            # An element's own mappings and result come too late for what is evaluated as it is entered.
-            if write and (write.element is not read.element or _is_in_time(write, read)):
+            if write and (write.step < read.step if scope is read.moment[0] else write.moment[1] == "entered"):
                 return write
         return None
 
-    def _earlier_write(self, read: Use, path: Path) -> Use | None:
-        origin = self._following(path, False, read.job_type is None).get(read.moment)
-        return self._shared[path][origin] if origin else None
+    def _earlier_write(self, read: Use, path: Path) -> Write | None:
+        """For what the model reads, only a handler's counts."""
+        if any((record := self._local_to(read, each)) and record.is_opaque for each in _records_around(path)):
+            return None
+        return self._reach(path, False, read.job_type is None).seen_by(read)
 
-    def _follow(self, path: Path, undisturbed: bool, by_handlers: bool) -> dict[Moment, Moment]:
-        stops = self._uses.foreign if undisturbed else set()
-        if undisturbed and path in self._reads:  # Else nothing would ever read what was set.
-            stops = stops | self._uses.arrivals
-        writes = [each for each in self._shared.get(path, {}).values() if each.job_type or not by_handlers]
-        return self._order.after((each.moment for each in writes), stop_at=stops)
+    def _follow(self, path: Path, undisturbed: bool, by_handlers: bool) -> Reach:
+        records = (write for each in _records_around(path) for write in self._writes.get(each, ()))
+        stops = {write.moment for write in records if write.is_opaque}  # Its fields are replaced with unknown ones.
+        if undisturbed:
+            # What arrives counts only if the variable is read, as else nothing would ever read what was set.
+            stops |= self._outsiders.all if path in self._reads else self._outsiders.work
+        writes = [each for each in self._writes.get(path, ()) if each.job_type or not by_handlers]
+        return Reach(writes, self._uses, self._order, stops)
 
-    def _follow_first_reads(self, path: Path, other: Path) -> dict[Moment, Moment]:
+    def _follow_first_reads(self, path: Path, other: Path) -> set[Moment]:
         """What follows the reads of one that can happen before the other is set. In a loop, all else follows too."""
-        reads = self._reads[path]
-        setters = {each.element for each in self._shared.get(other, {}).values()}
-        setters |= {each.element for each in reads if (other, each.element) in self._local}
-        starts = {process_of(each.element) for each in reads}
-        before = self._order.after(((process, "entered") for process in starts), stop_at=setters)
-        return self._order.after(each.moment for each in reads if each.moment in before)
+        reads, readers = self._reads[path], {each.element for each in self._reads[path]}
+        setters = [each for each in self._writes[other] if not each.is_local or each.element in readers]
+        first_steps: dict[Moment, int] = {(each.element, "done"): each.step for each in reversed(setters)}
+        starts = {process_of(each) for each in readers}
+        before = self._order.after(((process, "entered") for process in starts), stop_at=first_steps)
+
+        def is_first(read: Use) -> bool:
+            is_setters_input = read.job_type is not None and read.step < first_steps.get(read.moment, 0)
+            return ((read.element, "working") if is_setters_input else read.moment) in before
+
+        return self._order.after(each.moment for each in reads if is_first(each))
 
 
-def _is_in_time(write: Use, read: Use) -> bool:
-    if read.moment[1] == "entered":
-        return write.moment[1] == "entered" and write.path == read.path and _is_loop_item(write)
-    return write.moment[1] != "done" or read.moment[1] == "done"
-
-
-def _is_loop_item(write: Use) -> bool:
-    loop = write.element.multi_instance
-    return loop is not None and write.path[0] == loop.input_element
+def _records_around(path: Path) -> Iterator[Path]:
+    return (path[:length] for length in range(1, len(path)))
 
 
 def _families(models: Models) -> dict[Element, Element]:

@@ -1,4 +1,4 @@
-from typing import Annotated, Any
+from typing import Annotated
 
 import pytest
 from hypothesis import given
@@ -7,40 +7,10 @@ from pydantic import BaseModel, create_model
 
 from fastapi_zeebe import Variable, Variables
 from fastapi_zeebe._contract.spelling import Spellings, folded, is_typo
-from tests.contract.support import found
+from tests.contract.variables import FIRST, THEN, by_parameter, decide, misspelt, reads, sets
 from tests.support import bpmn as b
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
-
-
-def reads(*names):
-    """A handler that reads variables of exactly these names."""
-
-    def handler() -> None: ...
-
-    return handler, {"fetch_variables": names}
-
-
-def sets(name):
-    def handler() -> Any: ...
-
-    return handler, {"result": name}
-
-
-def by_parameter(order_id: str = "") -> None: ...
-
-
-def decide(condition):
-    return b.exclusive("gate", b.when(condition, b.task("yes")), b.otherwise())
-
-
-def misspelt(*arguments, **options):
-    results = found(*arguments, external=["other"], **options)
-    assert {kind for kind, *_ in results} <= {"misspelt-variable"}
-    return [tuple(rest) for _, *rest in results]
-
-
-FIRST, THEN = b.service_task("first"), b.service_task("then")
 
 
 @pytest.mark.parametrize("wrong", ["paymentID", "payment_id", "PaymentId", "paymentid", "paymnetId", "paymntId"])
@@ -145,8 +115,8 @@ def test_fields_are_compared_at_any_depth():
 
     wrong = decide("=sum(billLines.unit_price) > 1 and billLines.other = 1")
     assert misspelt({"first": first, "then": then}, b.process("p", FIRST, THEN, wrong)) == [
-        ("gate", "billLines.unit_price", "billLines.unitPrice"),
         ("then", "billLines.unitPirce", "billLines.unitPrice"),
+        ("gate", "billLines.unit_price", "billLines.unitPrice"),
     ]
 
 

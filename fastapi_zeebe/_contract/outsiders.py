@@ -1,0 +1,68 @@
+"""The moments at which variables of unknown names may be set."""
+
+from collections.abc import Iterator, Mapping
+
+from fastapi_zeebe._bpmn import Element, EventKind, Kind
+from fastapi_zeebe._contract.catalogue import JobEntry
+from fastapi_zeebe._contract.models import Models, Site, process_of
+from fastapi_zeebe._contract.order import Moment, Order
+from fastapi_zeebe._contract.schemas import members
+
+_RUN_ELSEWHERE = (Kind.SERVICE_TASK, Kind.SEND_TASK, Kind.SCRIPT_TASK, Kind.BUSINESS_RULE_TASK)
+
+
+class Outsiders:
+    """A call counts as all that happens in the process that it calls.
+
+    Attributes:
+        work: Another service's, or a handler's whose result is not known.
+        all: That, and the arrival of a message, a signal, an error or a person's form.
+        behind: All that can follow one of these.
+    """
+
+    def __init__(self, models: Models, handlers: Mapping[Site, JobEntry], order: Order) -> None:
+        known = {entry.type: entry for entry in handlers.values()}
+        closed = {job_type for job_type, entry in known.items() if not _may_set_anything(entry)}
+        unknown = (site for site in models.sites if site not in handlers or site.type.text not in closed)
+        work: set[Moment] = {moment for site in unknown for moment in _moments_set(site, site in handlers)}
+        work |= {(each, "done") for each in models.elements if each not in order.called and _runs_elsewhere(each)}
+        self.work = _with_calls(work, order)
+        self.all = self.work | _with_calls({(each, "done") for each in models.elements if _receives(each)}, order)
+        self.behind = order.after(self.all)
+
+
+def _moments_set(site: Site, has_handler: bool) -> Iterator[Moment]:
+    if site.element.kind is Kind.USER_TASK and site.kind == "task" and not has_handler:
+        return  # That is a person's form.
+    yield site.element, "done"
+    # A start listener sets variables before the work, and an ad-hoc sub-process's job for what it activates.
+    if site.event == "start" or (site.kind == "task" and site.element.children):
+        yield site.element, "working"
+
+
+def _with_calls(moments: set[Moment], order: Order) -> set[Moment]:
+    pending = [process_of(element) for element, _ in moments]
+    seen: set[Element] = set()
+    for process in pending:
+        if process not in seen:
+            seen.add(process)
+            pending += map(process_of, order.returns_to.get(process, ()))
+    return moments | {(call, "done") for process in seen for call in order.returns_to.get(process, ())}
+
+
+def _may_set_anything(entry: JobEntry) -> bool:
+    records = members(entry.output, entry.output.get("$defs", {}))
+    return entry.defers or any(each.get("additionalProperties") for each in records)
+
+
+def _runs_elsewhere(element: Element) -> bool:
+    if element.kind is Kind.CALL_ACTIVITY:
+        return True
+    is_evaluated = element.extensions.keys() & {"script", "calledDecision"}
+    return element.kind in _RUN_ELSEWHERE and not element.job_type and not is_evaluated
+
+
+def _receives(element: Element) -> bool:
+    begins_process = element.kind is Kind.START_EVENT and element.parent is not None and element.parent.parent is None
+    carries_data = element.event.kind in (EventKind.MESSAGE, EventKind.SIGNAL, EventKind.ERROR)
+    return element.kind is Kind.USER_TASK or (carries_data and not begins_process)
