@@ -1,5 +1,7 @@
 """Pydantic's dump of a value, with the serialisers of its JSON mode and the types of its Python mode."""
 
+from collections import deque
+from contextlib import suppress
 from datetime import date, timedelta
 from decimal import Decimal
 from functools import lru_cache
@@ -8,16 +10,37 @@ from typing import Any
 from pydantic import TypeAdapter
 from pydantic_core import to_jsonable_python
 
+from fastapi_zeebe._core.fields import chooses_json_form, fields_of, is_json_only, shape_of
+from fastapi_zeebe._core.schemas import Shape
+
+SEQUENCES = (list, tuple, set, frozenset, deque)
+_DEEPEST = 100
+_SCALARS = frozenset({str, int, float, bool, type(None)})
+_JSON_SETTINGS = ("ser_json_bytes", "ser_json_timedelta", "ser_json_temporal")
+
 
 class Dumper:
+    """`has_serializers` says whether the app has given the type any."""
+
     def __init__(self, adapter: TypeAdapter[Any]) -> None:
         adapter.rebuild(raise_errors=True)
+        shape = Shape(adapter.core_schema, camel=False)
         self._serializer = adapter.serializer
-        self._has_json_serializers = "'when_used': 'json" in repr(adapter.core_schema)
+        self._modes_differ = _modes_differ(shape)
+        self._is_open = any(each["type"] == "any" for each in shape.nodes)
+        self._only_json = chooses_json_form(shape.root, shape)
+        self.has_serializers = any(map(_has_apps_serializer, shape.nodes))
 
     def dump(self, value: Any) -> Any:
-        typed = self._serializer.to_python(value, by_alias=True, warnings=False)
-        return _merge(typed, self.as_json(value)) if self._has_json_serializers else typed
+        if self._only_json:
+            return self.as_json(value)
+        try:
+            typed = self._serializer.to_python(value, by_alias=True, warnings=False)
+        except TypeError:  # Python mode cannot dump a set of models, as their dumps cannot be hashed.
+            return _merge(value, self.as_json(value))
+        if self._modes_differ or (self._is_open and _holds_json_serializers(value, 0)):
+            return _merge(typed, self.as_json(value))
+        return typed
 
     def as_json(self, value: Any) -> Any:
         return self._serializer.to_python(value, mode="json", by_alias=True, warnings=False)
@@ -28,11 +51,55 @@ def dumper_of(kind: type) -> Dumper:
     return Dumper(TypeAdapter(kind))
 
 
+def _modes_differ(shape: Shape) -> bool:
+    return any(
+        is_json_only(each)
+        or (_has_apps_serializer(each) and each["serialization"].get("info_arg"))  # It can ask for the mode.
+        or any(name in each.get("config", ()) for name in _JSON_SETTINGS)
+        for each in shape.nodes
+    )
+
+
+def _has_apps_serializer(schema: Any) -> bool:
+    function = schema.get("serialization", {}).get("function")
+    return function is not None and not str(getattr(function, "__module__", "")).startswith("pydantic")
+
+
+@lru_cache(maxsize=1024)
+def _has_json_serializers(record: type) -> bool:
+    return (shape := shape_of(record)) is not None and _modes_differ(shape)
+
+
+def _holds_json_serializers(value: Any, depth: int) -> bool:
+    """A field of type `Any` may hold a model of which the schema knows nothing."""
+    if depth > _DEEPEST:
+        return False
+    if isinstance(value, dict):
+        parts: Any = value.values()
+    elif isinstance(value, SEQUENCES):
+        parts = value
+    elif not fields_of(value.__class__, False):
+        return False
+    elif _has_json_serializers(value.__class__):
+        return True
+    else:
+        parts = [getattr(value, "__dict__", None), getattr(value, "__pydantic_extra__", None)]
+    return any(_holds_json_serializers(each, depth + 1) for each in parts if type(each) not in _SCALARS)
+
+
 def _merge(typed: Any, as_json: Any) -> Any:
     """Keep each value's type, but where a serialiser that runs only for JSON has changed the value."""
-    if type(typed) is dict and type(as_json) is dict and typed.keys() == as_json.keys():
-        return {key: _merge(item, as_json[key]) for key, item in typed.items()}
-    if isinstance(typed, list | tuple) and type(as_json) is list and len(typed) == len(as_json):
+    if type(as_json) is dict:
+        if isinstance(typed, dict):
+            if len(typed) == len(as_json) and any(type(key) is not str for key in typed):
+                as_json = dict(zip(typed, as_json.values(), strict=True))  # JSON mode has made text of the keys.
+            return {key: _merge(typed.get(key), item) for key, item in as_json.items()}
+        fields = fields_of(typed.__class__, False)
+        held = {key: getattr(typed, fields[key].attribute, None) for key in as_json.keys() & fields.keys()}
+        return _merge(held, as_json)
+    if type(as_json) is list and isinstance(typed, SEQUENCES) and len(typed) == len(as_json):
         return [_merge(*pair) for pair in zip(typed, as_json, strict=True)]
-    has_type = isinstance(typed, Decimal | date | timedelta | bytes)
-    return typed if has_type and to_jsonable_python(typed) == as_json else as_json
+    if isinstance(typed, Decimal | date | timedelta | bytes):
+        with suppress(ValueError):  # Bytes that are not text.
+            return typed if to_jsonable_python(typed) == as_json else as_json
+    return as_json

@@ -4,15 +4,12 @@ An encoded value is `None`, a `bool`, `int`, `float`, `str`, `Decimal`, `date`, 
 `dict` of these. They keep their types so that each backend can write them in its own way.
 """
 
-import dataclasses
 import re
-from collections import deque
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from enum import Enum
-from functools import lru_cache
 from math import isfinite
 from typing import Any
 from uuid import UUID
@@ -20,13 +17,12 @@ from uuid import UUID
 from pydantic import BaseModel, PydanticUserError, RootModel, Secret, SecretBytes, SecretStr
 from pydantic_core import to_jsonable_python
 
-from fastapi_zeebe._core.dumping import Dumper, dumper_of
+from fastapi_zeebe._core.dumping import SEQUENCES, Dumper, dumper_of
 from fastapi_zeebe._core.errors import InvalidVariables
-from fastapi_zeebe._core.names import to_camel
+from fastapi_zeebe._core.fields import Field, fields_of, is_record
 
 MAX_DEPTH = 100
 _INT64 = 2**63
-_SEQUENCES = (list, tuple, set, frozenset, deque)
 _SECRETS = (SecretStr, SecretBytes, Secret)
 _SURROGATE = re.compile("[\\ud800-\\udfff]")
 _COMMON = frozenset({list, str, float, Decimal, date, datetime, UUID})
@@ -89,9 +85,9 @@ class Encoder:
             source = source.root
         if kind is dict or (kind not in _COMMON and isinstance(value, Mapping)):
             return self._mapping(value, source, depth)
-        if isinstance(value, _SEQUENCES):
+        if isinstance(value, SEQUENCES):
             return self._sequence(value, source, depth)
-        if kind not in _COMMON and _is_record(value):
+        if kind not in _COMMON and is_record(value):
             return self._dumped(value, None, depth)
         return self._scalar(value, source, depth)
 
@@ -109,19 +105,20 @@ class Encoder:
         return self._dumped(value, declared, depth, loaded=True)
 
     def _mapping(self, value: Mapping[Any, Any], source: Any, depth: int) -> dict[str, Any]:
-        fields = _fields(source.__class__, self.camel) if value is not source else {}
+        fields = fields_of(source.__class__, self.camel) if value is not source else {}
         sources = source if value is source or (not fields and isinstance(source, Mapping)) else {}
         if fields and not fields.keys() <= value.keys():
             _refuse_unloaded(source, fields)
         encoded = {}
         for key, item in value.items():
             field = fields.get(key)
-            name = field[1] if field else key if type(key) is str else self._key(key)
+            name = field.name if field else key if type(key) is str else self._key(key)
             try:
                 if name in encoded:
                     raise _Refused("two keys or fields have this name")
-                origin = getattr(source, field[0], item) if field else sources.get(key, item)
-                encoded[name] = self._plain(item, origin, depth + 1)
+                origin = getattr(source, field.attribute, item) if field else sources.get(key, item)
+                chosen = to_jsonable_python(item) if field and field.as_json else item
+                encoded[name] = self._plain(chosen, origin, depth + 1)
             except _Refused as refused:
                 # Below the variables themselves, a mapping's keys are data.
                 refused.path = f".{name if field or not depth else '*'}{refused.path}"
@@ -129,9 +126,9 @@ class Encoder:
         return encoded
 
     def _sequence(self, value: Any, source: Any, depth: int) -> list[Any]:
-        sources = source if isinstance(source, _SEQUENCES) and len(source) == len(value) else value
-        if isinstance(value, (set, frozenset)):
-            sources = value  # The dump of a set may have another order.
+        # The dump of a set may have another order.
+        is_traceable = value is not source and not isinstance(value, (set, frozenset))
+        sources = _origins(value, source) if is_traceable and isinstance(source, (*SEQUENCES, Mapping)) else value
         try:
             return [self._plain(item, origin, depth + 1) for item, origin in zip(value, sources, strict=True)]
         except _Refused as refused:
@@ -174,26 +171,43 @@ class Encoder:
             raise _Refused("the engine has no type for bytes that are not text: use pydantic's Base64Bytes") from None
 
 
-def _is_record(value: Any) -> bool:
-    return isinstance(value, BaseModel) or hasattr(type(value), "__dataclass_fields__")
+def _origins(dumps: Collection[Any], source: Any) -> Collection[Any]:
+    """For each dump, the item of `source` that it is of, or one of that class: a serialiser may filter or sort."""
+    held = list(source.values() if isinstance(source, Mapping) else source)
+    samples = dict(zip(map(type, held), held, strict=True)).values()
+    if len(held) == len(dumps) and len(samples) <= 1:
+        return held
+    records = [each for each in samples if is_record(each)]
+
+    def origin(dump: Any, in_place: list[Any]) -> Any:
+        if type(dump) is not dict or any(isinstance(each, Mapping | RootModel) for each in in_place):
+            return in_place[0] if in_place else dump
+        return max(
+            [*(in_place or [dump]), *records], key=lambda each: len(dump.keys() & fields_of(each.__class__, False))
+        )
+
+    return [
+        origin(dump, held[index : index + 1] if len(held) == len(dumps) else []) for index, dump in enumerate(dumps)
+    ]
 
 
-def _refuse_unloaded(source: Any, fields: dict[str, tuple[str, str]]) -> None:
+def _refuse_unloaded(source: Any, fields: dict[str, Field]) -> None:
     declared = type(source).model_fields if isinstance(source, BaseModel) else {}
-    for attribute, name in fields.values():
+    for field in fields.values():
+        attribute = field.attribute
         if attribute in declared and not declared[attribute].exclude and attribute not in vars(source):
             refused = _NotLoaded("it has no value: refresh a database row after its commit")
-            refused.path = f".{name}"
+            refused.path = f".{field.name}"
             raise refused
 
 
 def _load(value: Any) -> None:
     """Read every field, which makes a row load those that a commit expired."""
-    if _is_record(value):
-        for attribute, _ in _fields(value.__class__, False).values():
+    if is_record(value):
+        for field in fields_of(value.__class__, False).values():
             with suppress(Exception):  # It is then refused by name.
-                _load(getattr(value, attribute))
-    elif isinstance(value, (Mapping, *_SEQUENCES)):
+                _load(getattr(value, field.attribute))
+    elif isinstance(value, (Mapping, *SEQUENCES)):
         for item in value.values() if isinstance(value, Mapping) else value:
             _load(item)
 
@@ -214,17 +228,3 @@ def _iso_duration(value: timedelta) -> str:
     time = f"{hours}H" * bool(hours) + f"{minutes}M" * bool(minutes) + f"{secs}{fraction}S" * bool(secs or fraction)
     text = f"{size.days}D" * bool(size.days) + f"T{time}" * bool(time)
     return f"{'-' if value < timedelta(0) else ''}P{text or 'T0S'}"
-
-
-@lru_cache(maxsize=1024)
-def _fields(record: type, camel: bool) -> dict[str, tuple[str, str]]:
-    """By its key in pydantic's dump, each field's attribute and the engine's name for it. Other types have none."""
-    aliases: dict[str, str | None] = {}
-    if dataclasses.is_dataclass(record):
-        aliases |= {
-            each.name: getattr(each.default, "serialization_alias", None) for each in dataclasses.fields(record)
-        }
-    aliases |= {name: each.serialization_alias for name, each in getattr(record, "__pydantic_fields__", {}).items()}
-    if decorators := getattr(record, "__pydantic_decorators__", None):
-        aliases |= {name: each.info.alias for name, each in decorators.computed_fields.items()}
-    return {alias or name: (name, alias or (to_camel(name) if camel else name)) for name, alias in aliases.items()}

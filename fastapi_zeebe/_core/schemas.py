@@ -55,20 +55,32 @@ class Shape:
             schema = self.inner(schema)
         return schema
 
+    def outside_records(self, schema: Schema) -> Iterator[Schema]:
+        """The schema and those within it, but for the insides of records."""
+        pending, followed = [schema["schema"] if schema["type"] == "definitions" else schema], set()
+        while pending:
+            for each in _nested(pending.pop(), skipping=RECORDS):
+                yield each
+                if each["type"] == "definition-ref" and each["schema_ref"] not in followed:
+                    followed.add(each["schema_ref"])
+                    pending.append(self.definitions[each["schema_ref"]])
+
 
 def paths_of(alias: Any) -> list[list[Any]]:
     """An alias or a discriminator is a name, a path, or a choice of paths."""
     return [[alias]] if isinstance(alias, str) else alias if isinstance(alias[0], list) else [alias]
 
 
-def _nested(node: Any) -> Iterator[Schema]:
+def _nested(node: Any, skipping: tuple[str, ...] = ()) -> Iterator[Schema]:
     if isinstance(node, dict):
         is_schema = isinstance(node.get("type"), str)
         if is_schema:
+            if node["type"] in skipping:
+                return
             yield node
         for key, child in node.items():
             if not (is_schema and key in ("default", "metadata", "serialization", "expected")):
-                yield from _nested(child)
+                yield from _nested(child, skipping)
     elif isinstance(node, list | tuple):
         for child in node:
-            yield from _nested(child)
+            yield from _nested(child, skipping)

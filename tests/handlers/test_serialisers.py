@@ -1,0 +1,133 @@
+"""A model's own serialisers apply, and neither they nor the data change the rules for names and types."""
+
+import dataclasses
+from datetime import date, timedelta
+from decimal import Decimal
+from typing import Annotated, Any
+
+import pytest
+from pydantic import BaseModel, PlainSerializer, RootModel, computed_field, field_serializer
+from typing_extensions import TypeAliasType
+
+from tests.handlers.support import run
+
+Cents = Annotated[Decimal, PlainSerializer(lambda value: f"{value:.2f}", when_used="json")]
+Exact = TypeAliasType("Exact", Annotated[Decimal, PlainSerializer(str, when_used="json")])
+THIRD = Decimal(1) / 3
+
+
+class Line(BaseModel, frozen=True):
+    unit_price: Decimal
+
+
+class Voucher(BaseModel):
+    face_value: int
+
+
+class Open(Voucher, extra="allow"): ...
+
+
+class Money(BaseModel):
+    net_amount: Cents
+    tax_rate: Decimal = Decimal("0.19")
+
+
+@dataclasses.dataclass
+class Till:
+    day_totals: list[Cents]
+
+
+class Ledger(BaseModel):
+    the_debit: Exact
+    the_credit: Exact | None
+    by_year: dict[int, Line]
+
+    @computed_field
+    def the_balance(self) -> Exact:
+        return self.the_debit
+
+
+class Blob(BaseModel, ser_json_bytes="base64", val_json_bytes="base64", ser_json_timedelta="float"):
+    raw_data: bytes
+    kept_for: timedelta = timedelta(minutes=1)
+
+
+class ByMode(BaseModel):
+    due_on: date
+
+    @field_serializer("due_on")
+    def _local(self, value, info):
+        return f"{value:%d.%m.%Y}" if info.mode == "json" else value
+
+
+class Envelope(BaseModel):
+    the_body: Any
+
+
+class Lines(BaseModel):
+    all_lines: set[Line]
+
+
+def reshaped(reshape, lines):
+    class Basket(BaseModel):
+        all_lines: Annotated[list[Line | Voucher] | dict[str, Line], PlainSerializer(reshape)]
+
+    return Basket(all_lines=lines)
+
+
+ONE, TWO, VOUCHER = Line(unit_price=1), Line(unit_price=2), Voucher(face_value=5)
+
+
+@pytest.mark.parametrize(
+    ("result", "sent"),
+    [
+        (Money(net_amount="19.9"), {"netAmount": "19.90", "taxRate": 0.19}),
+        (Money(net_amount="19.90"), {"netAmount": "19.90", "taxRate": 0.19}),
+        (Till([Decimal("1.5"), Decimal("1.50")]), {"dayTotals": ["1.50", "1.50"]}),
+        (
+            Ledger(the_debit=THIRD, the_credit=1, by_year={2027: ONE}),
+            {"theDebit": str(THIRD), "theCredit": "1", "byYear": {"2027": {"unitPrice": 1}}, "theBalance": str(THIRD)},
+        ),
+        (Blob(raw_data=b"\xff\xfe"), {"rawData": "__4=", "keptFor": 60}),
+        (ByMode(due_on=date(2027, 1, 2)), {"dueOn": "02.01.2027"}),
+        (Envelope(the_body=[Money(net_amount=3)]), {"theBody": [{"netAmount": "3.00", "taxRate": 0.19}]}),
+        (
+            Envelope(the_body=[{"unit_price": 1}, ONE, Open(face_value=5, other_one=6), RootModel[Line](TWO)]),
+            {"theBody": [{"unit_price": 1}, {"unitPrice": 1}, {"faceValue": 5, "other_one": 6}, {"unitPrice": 2}]},
+        ),
+        (Lines(all_lines={TWO}), {"allLines": [{"unitPrice": 2}]}),
+        (reshaped(lambda lines: lines[1:], [ONE, TWO]), {"allLines": [{"unitPrice": 2}]}),
+        (reshaped(lambda lines: lines[::-1], [ONE, VOUCHER]), {"allLines": [{"faceValue": 5}, {"unitPrice": 1}]}),
+        (reshaped(lambda lines: list(lines.values()), {"a": ONE}), {"allLines": [{"unitPrice": 1}]}),
+    ],
+)
+@pytest.mark.parametrize("annotated", [False, True])
+def test_what_a_model_sends(result, sent, annotated):
+    def handler():
+        return result
+
+    if annotated:
+        handler.__annotations__["return"] = type(result)
+    assert run(handler).variables == sent
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value", "sent"),
+    [
+        (Annotated[Decimal, PlainSerializer(str)], Decimal("1.10"), "1.10"),
+        (Cents, Decimal("1.10"), "1.10"),
+        (dict[str, Exact], {"a_b": THIRD}, {"a_b": str(THIRD)}),
+    ],
+)
+def test_a_serialiser_in_the_return_annotation_applies(annotation, value, sent):
+    def handler() -> annotation:
+        return value
+
+    assert run(handler, result="total").variables == {"total": sent}
+
+
+def test_a_model_reads_back_the_bytes_that_it_wrote():
+    def handler(blob: Blob):
+        return {"same": blob.raw_data == b"hello world!"}
+
+    assert run(handler, {"blob": Blob(raw_data=b"hello world!")}).variables == {"same": True}
