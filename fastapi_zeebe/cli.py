@@ -18,3 +18,7 @@ def main() -> None:
     except (ZeebeError, OSError) as error:
         print("Error:", *str(error).split(), file=sys.stderr)
         sys.exit(2)
+
+
+if __name__ == "__main__":
+    main()

@@ -171,3 +171,9 @@ def test_text_that_the_output_cannot_encode_is_escaped(cli, tmp_path):
     (tmp_path / "polish.py").write_text(APP.replace("Charge the card.", "Obciąż"), encoding="utf-8")
     done = cli("jobs", "polish:app", PYTHONIOENCODING="cp1252")
     assert (done.returncode, r"Obci\u0105\u017c" in done.stdout) == (0, True), done.stderr
+
+
+@pytest.mark.parametrize("module", ["fastapi_zeebe", "fastapi_zeebe.cli"])
+def test_it_runs_as_a_module(tmp_path, module):
+    ended = subprocess.run([sys.executable, "-m", module, "check", "nope:app"], cwd=tmp_path, capture_output=True)
+    assert (ended.returncode, b"nope" in ended.stderr) == (2, True)
