@@ -21,16 +21,17 @@ from fastapi_zeebe._core.errors import ConfigurationError, EngineUnavailable, ne
 from fastapi_zeebe._core.health import Health
 from fastapi_zeebe._core.job import running_job
 from fastapi_zeebe._core.options import suggestion
-from fastapi_zeebe._core.protocols import AROUND_CALL, Coordinator, Rig, Service
+from fastapi_zeebe._core.protocols import Coordinator, Rig, Service
 from fastapi_zeebe._core.settings import ZeebeSettings
 from fastapi_zeebe._handlers.dependencies import Overrides, lifespan_markers
 from fastapi_zeebe._handlers.handler import JobHandler
 from fastapi_zeebe._handlers.plan import Host, Plan
-from fastapi_zeebe._handlers.route import announce, announced_in, lifespan_state
+from fastapi_zeebe._handlers.route import announce, announced_in, lifespan_facts
 from fastapi_zeebe._handlers.router import Declaration, JobRouter
+from fastapi_zeebe._handlers.signature import around_of
 from fastapi_zeebe._lifespan import Lifespan
 from fastapi_zeebe._signals import holding_signals
-from fastapi_zeebe._telemetry.logs import JobFields, add_job_fields_to_records, job_fields
+from fastapi_zeebe._telemetry.logs import JobFields, add_job_fields_to_records, job_fields, log
 from fastapi_zeebe._telemetry.metrics import Metrics
 from fastapi_zeebe._web.probes import add_probes, refuse_clashes
 from fastapi_zeebe._worker.context import WorkerContext
@@ -192,7 +193,7 @@ class Zeebe(JobRouter):
             for handler in [live.make_handler(each) for each in declarations]:
                 live.on_loop(lambda handler=handler: live.worker.add(handler))  # type: ignore[misc]
         for each in declarations:
-            around = getattr(each.function, AROUND_CALL, None)
+            around = around_of(each.function)
             roots = [Depends(each.function), *each.dependencies, *([Depends(around.dependency)] if around else [])]
             with suppress(ConfigurationError):  # Start-up meets it again, when all the app's types are defined.
                 if markers := list(lifespan_markers(roots, self._job_overrides, set())):
@@ -230,8 +231,8 @@ class Zeebe(JobRouter):
                 "this Zeebe runs in another app already: make one for each app, sharing a JobRouter"
             )
         refuse_clashes(app)
-        state = lifespan_state()
-        host, live = self._assemble(app, state, lambda: state is None or state.get(_EXTENSIONS) is extensions)
+        state, app_is_up = lifespan_facts()
+        host, live = self._assemble(app, state, app_is_up)
         setattr(app.state, _EXTENSIONS, extensions)
         extensions.append(self)
         self._live, self._link.connection = live, live.lifespan.connection
@@ -241,7 +242,6 @@ class Zeebe(JobRouter):
                     await live.lifespan.open()
                     while self._switched_early:
                         live.coordinator.set_paused(*self._switched_early.popitem())
-                    # Starlette merges this into the state once every lifespan is entered, which tells us so.
                     yield None if state is None else {_EXTENSIONS: extensions}
                 finally:
                     for each in extensions:  # Where no signal has begun their drains together.
@@ -260,6 +260,9 @@ class Zeebe(JobRouter):
         settings = ZeebeSettings.load({**self._given, **(rig.settings if rig else {})})
         environment = Environment(settings.env_file)
         environment.refuse_unmatched([name for each in {self, *extensions_of(app)} for name in each._declarations])
+        # Other programs read such variables too, so a strange one is no error.
+        for variable, meant in environment.near_misses(ZeebeSettings.model_fields).items():
+            log.warning("%s is not a setting, and is ignored: did you mean %s?", variable, meant)
         clock = rig.clock if rig else Clock()
         connection = Connection(settings, EmbeddedTransport(rig.gateway) if rig else None)
         metrics = Metrics(settings.meter_provider, connection.tracing.system)

@@ -13,12 +13,14 @@ from typing_extensions import TypeVar
 
 from fastapi_zeebe._client.connection import Connection, Link
 from fastapi_zeebe._client.resources import Resource, read_resources
+from fastapi_zeebe._client.transports.embedded import EmbeddedTransport
 from fastapi_zeebe._core.backend import Backend, Publish, SearchKind, Start
 from fastapi_zeebe._core.clock import Duration, seconds
 from fastapi_zeebe._core.decoding import Decoder
 from fastapi_zeebe._core.errors import ConfigurationError, NotFound, OutcomeUnknown
 from fastapi_zeebe._core.job import MESSAGE_TRACE, START_ID, running_job
 from fastapi_zeebe._core.outcomes import BpmnError, Complete, Fail, ThrowError
+from fastapi_zeebe._core.protocols import surrounding_rig
 from fastapi_zeebe._core.results import (
     Decision,
     Deployment,
@@ -71,7 +73,12 @@ class ZeebeClient:
     async def __aenter__(self) -> Self:
         if self._link.connection is not None:
             raise ConfigurationError("the client is open already: use it without `async with`")
-        self._link.connection = Connection(ZeebeSettings.load(self._settings))
+        if harness := surrounding_rig.get():
+            rig, loop = harness
+            settings = ZeebeSettings.load({**self._settings, **rig.settings})
+            self._link.connection = Connection(settings, EmbeddedTransport(rig.gateway), loop)
+        else:
+            self._link.connection = Connection(ZeebeSettings.load(self._settings))
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -326,7 +333,7 @@ class ZeebeClient:
             version=version,
             variables=self._encode(variables),
             tenant=self.tenant_id,
-            business_id=None if business_id is None else str(business_id),
+            business_id=None if business_id is None else str(_value_of(business_id)),
             tags=[tags] if isinstance(tags, str) else tags,
         )
 
@@ -344,8 +351,7 @@ class ZeebeClient:
             return instance
 
     def _message(self, name: str, correlation_key: object, variables: Any) -> Publish:
-        if isinstance(correlation_key, Enum):
-            correlation_key = correlation_key.value
+        correlation_key = _value_of(correlation_key)
         if isinstance(correlation_key, bool) or not isinstance(correlation_key, str | int | uuid.UUID):
             raise TypeError(
                 f"a correlation key is a string, an integer or a UUID, not {type(correlation_key).__name__}"
@@ -366,6 +372,11 @@ class ZeebeClient:
         connection = self._link.get()
         with connection.tracing.call(operation, None):
             return await connection.repeat(lambda: attempt(connection.backend), harmless=harmless)
+
+
+def _value_of(given: object) -> object:
+    """`str` of an enum's member would give its name."""
+    return given.value if isinstance(given, Enum) else given
 
 
 @lru_cache(maxsize=256)

@@ -26,9 +26,11 @@ _PAUSE = Backoff(initial=0.05, factor=3, max=1)
 
 
 class Connection:
-    def __init__(self, settings: ZeebeSettings, transport: Transport | None = None) -> None:
+    def __init__(
+        self, settings: ZeebeSettings, transport: Transport | None = None, loop: asyncio.AbstractEventLoop | None = None
+    ) -> None:
         self.settings = settings
-        self.loop = asyncio.get_running_loop()
+        self.loop = loop or asyncio.get_running_loop()
         self.transport = transport or open_transport(settings)
         self.channel, self.backend = _open_backend(settings, self.transport)
         self.encoder = Encoder(camel=settings.variable_case == "camel", binary=self.backend.has_bytes)

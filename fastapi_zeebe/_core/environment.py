@@ -87,6 +87,17 @@ class Environment:
                 _take(values, name, _job_variable(job_type, name), layer)
         return values
 
+    def near_misses(self, names: Collection[str]) -> dict[str, str]:
+        """By each variable of ours that is none of these settings but nearly one, what it may have meant."""
+        known = {_PREFIX + name.upper() for name in (*names, "env_file")}.union(*_OTHER_NAMES.values())
+        ours = (each for layer in self._layers for each in layer if each.startswith(_PREFIX))
+        unknown = [each for each in ours if each.partition("__")[0] not in (*known, "ZEEBE_JOBS")]
+        if not unknown:
+            return {}
+        from difflib import get_close_matches
+
+        return {each: match for each in unknown for match in get_close_matches(each, known, n=1, cutoff=0.9)}
+
     def refuse_unmatched(self, job_types: Collection[str]) -> None:
         """A per-type variable with a typo would otherwise be a limit that silently does not hold."""
         given = [variable for layer in self._layers for variable in layer if variable.startswith(_JOB_PREFIX)]

@@ -1,7 +1,9 @@
 """The seams between the layers, other than the backend."""
 
+from asyncio import AbstractEventLoop
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import AbstractAsyncContextManager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -155,3 +157,7 @@ class Rig:
     gateway: Any
     settings: Mapping[str, Any] = field(default_factory=dict)
     middleware: Callable[[Job, Callable[..., Awaitable[Any]]], Awaitable[Any]] | None = None
+
+
+# For a `ZeebeClient` that the app opens by itself: the rig of the harness that runs the calling code, and its loop.
+surrounding_rig: ContextVar[tuple[Rig, AbstractEventLoop] | None] = ContextVar("fastapi_zeebe.rig", default=None)

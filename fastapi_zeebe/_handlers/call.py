@@ -25,14 +25,13 @@ current_call: ContextVar["Call"] = ContextVar("fastapi_zeebe.call")
 class Call:
     """Every variable is validated here, before any dependency opens."""
 
-    __slots__ = ("arguments", "error", "job", "left_open", "outcome", "plan", "returned", "solved", "thread_is_running")
+    __slots__ = ("arguments", "error", "job", "left_open", "outcome", "plan", "solved", "thread_is_running")
 
     def __init__(self, plan: "Plan", job: Job) -> None:
         self.plan = plan
         self.job = job
         self.arguments = [each.read(job) for each in plan.arguments]
         self.solved: dict[str, Any] = {}
-        self.returned: Any = NOTHING
         self.outcome: Outcome = NOTHING
         self.error: Exception | None = None
         self.thread_is_running = False
@@ -75,7 +74,6 @@ class Call:
         finally:
             cancellation.settle()
         cancellation.check()
-        self.returned = returned
         return plan.results.outcome(returned, self.job)
 
     async def in_thread(self, function: Callable[[], _T]) -> _T:

@@ -17,7 +17,15 @@ from fastapi_zeebe._core.errors import ConfigurationError
 from fastapi_zeebe._handlers.call import Call, current_call
 from fastapi_zeebe._handlers.inputs import Arguments
 from fastapi_zeebe._handlers.router import name_of
-from fastapi_zeebe._handlers.signature import Parameter, Source, depending_on, layers_of, parameters_of, union_members
+from fastapi_zeebe._handlers.signature import (
+    Parameter,
+    Source,
+    around_of,
+    depending_on,
+    layers_of,
+    parameters_of,
+    union_members,
+)
 
 Dependency: TypeAlias = Callable[..., Any]
 Overrides: TypeAlias = Mapping[Dependency, Dependency]
@@ -80,6 +88,8 @@ class StandIns:
                 "it needs the credentials of an HTTP request, which a job does not have: replace it with "
                 "Zeebe(job_overrides={http_dependency: job_dependency})"
             )
+        if around_of(dependency) is not None:
+            raise ConfigurationError("store.once has no effect on a dependency: put it on the handler")
         index = len(self.arguments)
         signature = self.signature_for(parameters_of(dependency), depth + 1)
         layers = list(layers_of(dependency))

@@ -12,12 +12,13 @@ from pydantic import SecretStr
 from pydantic_core import to_jsonable_python
 from starlette.exceptions import HTTPException
 
-from fastapi_zeebe._core.errors import ConfigurationError, InvalidVariables
+from fastapi_zeebe._core.errors import ConfigurationError
 from fastapi_zeebe._core.job import Fetch, Job
 from fastapi_zeebe._core.options import JobOptions
 from fastapi_zeebe._core.outcomes import HandBack, Incident, Outcome, Retry
 from fastapi_zeebe._handlers.call import NOTHING, Call, as_exception, current_call
 from fastapi_zeebe._handlers.plan import Host, Plan
+from fastapi_zeebe._handlers.results import as_result
 from fastapi_zeebe._handlers.router import Declaration, Middleware, exception_handlers_for, middleware_of
 
 _WORTH_A_RETRY = (408, 409, 429)
@@ -58,7 +59,7 @@ class JobHandler:
         try:
             if self._middleware:
                 return await self._through_middleware(plan, job)
-            return (await self._call(plan, job)).outcome
+            return await self._call(plan, job)
         except Exception as error:
             job.cancellation.settle()
             if job.cancelled:
@@ -70,12 +71,12 @@ class JobHandler:
             self._plan = Plan(self._declaration, self.options, self._host)
         return self._plan
 
-    async def _call(self, plan: Plan, job: Job) -> Call:
+    async def _call(self, plan: Plan, job: Job) -> Outcome:
         job.cancellation.allow()
         call = Call(plan, job)
         if plan.route is None:
             await call.enter({})
-            return call
+            return call.outcome
         current_call.set(call)
         try:
             await plan.route(self._host.app, self._host.state)
@@ -85,11 +86,11 @@ class JobHandler:
         if call.error is not None:  # A dependency swallowed it, which must not make it a completion.
             raise call.error
         current_call.set(NOTHING)  # Its arguments would else stay in memory until the report is answered.
-        return call
+        return call.outcome
 
     async def _through_middleware(self, plan: Plan, job: Job) -> Outcome:
         layers = self._middleware
-        done: Call | None = None
+        done: Outcome | None = None
 
         async def enter(depth: int) -> Any:
             nonlocal done
@@ -97,23 +98,18 @@ class JobHandler:
                 return await layers[depth](job, lambda _=None: enter(depth + 1))
             done = None
             done = await self._call(plan, job)
-            return done.outcome if done.returned is NOTHING else done.returned
+            return as_result(done)
 
         job.cancellation.allow()
         returned = await enter(0)
         job.cancellation.settle()
         job.cancellation.check()
-        if done is not None and returned is None:
-            return done.outcome
-        if returned is None:
+        if returned is not None:
+            return plan.results.from_middleware(returned, job)
+        if done is None:
             # It swallowed the exception or skipped the handler. Only an explicit result completes such a job.
             raise Retry("middleware gave no result: return what call_next returns, or {} to complete the job")
-        if done is None or returned is not done.returned:
-            return plan.results.outcome(returned, job, checked=False)
-        try:
-            return plan.results.outcome(returned, job)  # Middleware may have changed it in place.
-        except InvalidVariables:
-            return done.outcome  # A database row cannot be read once its session has closed.
+        return plan.results.from_middleware(as_result(done), job)  # It may have been changed in place.
 
     async def _map(self, error: Exception, plan: Plan, job: Job) -> Outcome:
         for function in exception_handlers_for(self._declaration, error):

@@ -2,10 +2,12 @@
 
 import copy
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Literal, TypeAlias, get_origin
 
 from fastapi import params
 from pydantic import PydanticUndefinedAnnotation, PydanticUserError
+from pydantic_core import from_json
 
 from fastapi_zeebe._core.decoding import Decoder
 from fastapi_zeebe._core.errors import ConfigurationError, InvalidVariables
@@ -80,9 +82,13 @@ class Input:
     def _read_header(self, job: Job) -> Any:
         if self.name not in job.headers:
             return self._default("task header")
+        text = job.headers[self.name]
         try:
-            return self.decoder(job.headers[self.name], self.name)
+            return self.decoder(text, self.name)
         except InvalidVariables as error:
+            # A header is always text, and pydantic reads no text as `Literal[1, 2]`, an enum of numbers or a list.
+            with suppress(ValueError):
+                return self.decoder(from_json(text, allow_inf_nan=False), self.name)
             raise InvalidVariables(str(error).replace("variable", "task header", 1)) from None
 
     def _default(self, what: str) -> Any:

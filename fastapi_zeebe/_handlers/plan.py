@@ -9,14 +9,13 @@ from fastapi_zeebe._core.encoding import Encoder
 from fastapi_zeebe._core.errors import ConfigurationError
 from fastapi_zeebe._core.job import Fetch
 from fastapi_zeebe._core.options import JobOptions, suggestion
-from fastapi_zeebe._core.protocols import AROUND_CALL, AroundCall
 from fastapi_zeebe._handlers.call import AROUND_RESOURCE
 from fastapi_zeebe._handlers.dependencies import Overrides, StandIns, keyword
 from fastapi_zeebe._handlers.inputs import Input, Reader
 from fastapi_zeebe._handlers.results import Results
 from fastapi_zeebe._handlers.route import JobRoute
 from fastapi_zeebe._handlers.router import Declaration
-from fastapi_zeebe._handlers.signature import layers_of, parameters_of, return_type_of
+from fastapi_zeebe._handlers.signature import around_of, layers_of, parameters_of, return_type_of
 from fastapi_zeebe._handlers.threads import Threads
 
 
@@ -47,7 +46,7 @@ class Plan:
         self.function = declaration.function
         self.threads = host.threads
         self.overrides = dict(getattr(host.app, "dependency_overrides", {}))
-        self.around: AroundCall | None = getattr(self.function, AROUND_CALL, None)
+        self.around = around_of(self.function)
         try:
             self._read(declaration, options, host)
         except ConfigurationError as error:

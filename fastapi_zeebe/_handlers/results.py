@@ -1,7 +1,7 @@
 """From what a handler returned to an outcome: validated against its annotation, and encoded."""
 
 import dataclasses
-from collections.abc import Sequence, Set
+from collections.abc import Iterator, Sequence, Set
 from datetime import date, time, timedelta
 from enum import Enum
 from functools import reduce
@@ -22,7 +22,8 @@ from fastapi_zeebe._core.outcomes import CHOSEN, Complete, Defer, Outcome
 from fastapi_zeebe._handlers.signature import union_members
 
 _NOT_VARIABLES = (Defer, UserTaskResult, AdHocResult, Never, NoReturn)
-_SPECIAL = (Defer, Complete, UserTaskResult, AdHocResult, *CHOSEN)
+_SPECIAL = (Defer, UserTaskResult, AdHocResult, *CHOSEN)
+_NO_VARIABLES = "a task listener cannot set variables: return None or a UserTaskResult"
 
 
 class Results:
@@ -31,7 +32,7 @@ class Results:
     def __init__(self, annotation: Any, name: str | None, encoder: Encoder) -> None:
         self._name = name
         self.encoder = encoder
-        members = [each for each in union_members(annotation) if each not in _NOT_VARIABLES]
+        members = [each for each in _members(annotation) if each not in _NOT_VARIABLES]
         self.decoder: Decoder | None = None
         values = [each for each in members if each is not type(None)]
         if name is None and values and all(map(_is_one_value, values)):
@@ -44,17 +45,28 @@ class Results:
                     "pydantic cannot validate its return type: return a mapping, a model or a dataclass"
                 ) from error
         # As with a route's response model, a subclass's further fields are not sent.
-        self._declared = Dumper(self.decoder.adapter) if self.decoder and self.decoder.record_types else None
+        self._declared: Dumper | None = None
+        if self.decoder is not None:
+            dumper = Dumper(self.decoder.adapter)
+            self._declared = dumper if self.decoder.record_types or dumper.has_serializers else None
 
     def outcome(self, returned: Any, job: Job, *, checked: bool = True) -> Outcome:
-        """`checked` is off for a result that middleware or an exception handler gave in the handler's place."""
+        """`checked` is off for a result that an exception handler gave in the handler's place."""
         if isinstance(returned, _SPECIAL):
             return self._special(returned, job)
         if checked and self.decoder is not None:
             returned = self._validate(self.decoder, returned)
         if job.kind == "task_listener" and returned:
-            raise InvalidVariables("a task listener cannot set variables: return None or a UserTaskResult")
+            raise InvalidVariables(_NO_VARIABLES)
         return Complete(self.encoder.variables(returned, self._declared if checked else None, self._name))
+
+    def from_middleware(self, returned: Any, job: Job) -> Outcome:
+        """Middleware serves many handlers, so it deals in variables, whatever their `result` options are."""
+        if isinstance(returned, _SPECIAL):
+            return self._special(returned, job)
+        if job.kind == "task_listener" and returned:
+            raise InvalidVariables(_NO_VARIABLES)
+        return Complete(self.encoder.variables(returned))
 
     def _validate(self, decoder: Decoder, returned: Any) -> Any:
         try:
@@ -65,7 +77,7 @@ class Results:
     def _special(self, returned: Any, job: Job) -> Outcome:
         if isinstance(returned, Exception):
             raise returned
-        if isinstance(returned, Defer | Complete):
+        if isinstance(returned, Defer):
             return returned
         is_ad_hoc = isinstance(returned, AdHocResult)
         if job.kind != ("ad_hoc" if is_ad_hoc else "task_listener"):
@@ -76,6 +88,22 @@ class Results:
         encode = self.encoder.variables
         activate = [each if isinstance(each, str) else (each[0], encode(each[1])) for each in returned.activate]
         return Complete(encode(returned.variables), dataclasses.replace(returned, activate=activate, variables=None))
+
+
+def as_result(outcome: Outcome) -> Any:
+    """What a handler could return to get this outcome, with its variables validated, filtered and encoded already."""
+    if not isinstance(outcome, Complete):
+        return outcome
+    if isinstance(outcome.result, AdHocResult):
+        return dataclasses.replace(outcome.result, variables=outcome.variables)
+    return outcome.variables if outcome.result is None else outcome.result
+
+
+def _members(annotation: Any) -> Iterator[Any]:
+    """`type Result = Receipt | Defer` is opened, as pydantic must not see `Defer`. Other aliases are left to it."""
+    for member in union_members(annotation):
+        inside = list(_members(member.__value__)) if hasattr(member, "__value__") and not get_args(member) else []
+        yield from inside if any(each in _NOT_VARIABLES for each in inside) else [member]
 
 
 def _is_one_value(annotation: Any) -> bool:

@@ -1,7 +1,7 @@
 """All that leans on how FastAPI and Starlette work inside: a job is a request to a route that no URL reaches."""
 
 import inspect
-from collections.abc import MutableMapping, Sequence
+from collections.abc import Callable, MutableMapping, Sequence
 from typing import Any, NoReturn
 
 from fastapi import APIRouter, Response, params, routing
@@ -113,16 +113,18 @@ def routes_of(app: Any) -> list[Any]:
     return list(flatten(app.routes))
 
 
-def lifespan_state() -> MutableMapping[str, Any] | None:
-    """The state that the app's lifespans will yield, which Starlette shows to none of them.
+def lifespan_facts() -> tuple[MutableMapping[str, Any] | None, Callable[[], bool]]:
+    """The state that the app's lifespans will yield, and a test of whether all of them have been entered.
 
-    It is in the ASGI scope, and that is a local of one of our callers.
+    Starlette shows neither to a lifespan, but both are locals of one of our callers. The state cannot stand for the
+    test, since a lifespan that wraps ours may drop what ours yields.
     """
     frame = inspect.currentframe()
     while frame is not None:
         if "scope" in frame.f_code.co_varnames:
             scope = frame.f_locals.get("scope")
             if isinstance(scope, dict) and scope.get("type") == "lifespan":
-                return scope.get("state")
+                host = frame
+                return scope.get("state"), lambda: host.f_locals.get("started") is not False  # noqa: B023
         frame = frame.f_back
-    return None
+    return None, lambda: True

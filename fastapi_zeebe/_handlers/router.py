@@ -83,7 +83,7 @@ class JobRouter:
     def middleware(self, function: _Middleware) -> _Middleware:
         """Wrap each run, outside its dependencies: `async def f(job, call_next)`. The last one added is outermost.
 
-        `await call_next(job)` gives what the handler returned, or raises what it raised.
+        `await call_next(job)` gives the variables that the engine is to get, or raises what the handler raised.
         """
         _require_two_parameters(function, "job, call_next")
         self._middleware.append(function)

@@ -19,6 +19,7 @@ from starlette.requests import HTTPConnection
 from fastapi_zeebe._core.errors import ConfigurationError
 from fastapi_zeebe._core.job import Job
 from fastapi_zeebe._core.listeners import UserTask
+from fastapi_zeebe._core.protocols import AROUND_CALL, AroundCall
 from fastapi_zeebe._handlers.markers import TaskHeader, Variable, Variables
 
 EMPTY = inspect.Parameter.empty
@@ -87,6 +88,11 @@ def layers_of(function: Callable[..., Any]) -> Iterator[Callable[..., Any]]:
             return
         else:
             function = type(function).__call__
+
+
+def around_of(function: Callable[..., Any]) -> AroundCall | None:
+    """The hook that a decorator such as `once` has set on the callable, or on one that it passes its calls on to."""
+    return next(filter(None, (getattr(each, AROUND_CALL, None) for each in layers_of(function))), None)
 
 
 def signature_of(function: Callable[..., Any]) -> inspect.Signature:

@@ -64,6 +64,12 @@ def run(session: AnySession, work: Callable[[Session], _T], in_thread: InThread)
     return session.run_sync(work) if isinstance(session, AsyncSession) else in_thread(partial(work, session))
 
 
+def engine_of(session: Session) -> Engine | Connection:
+    if not session.bind and type(session).get_bind is Session.get_bind:
+        raise ConfigurationError("the store's sessions have no engine: give them `bind=engine`")
+    return session.get_bind()
+
+
 def transactional(connection: Connection) -> Connection:
     if connection._is_autocommit_isolation():  # No public call tells it without a round trip.
         raise ConfigurationError("the session is in AUTOCOMMIT, where nothing commits together: remove that setting")
@@ -112,9 +118,7 @@ def _transact(work: Callable[[Connection], _T], session: Session) -> _T:
 
 
 def _options(session: Session) -> dict[str, Any] | None:
-    if not session.bind and type(session).get_bind is Session.get_bind:
-        raise ConfigurationError("the sessions that the store is bound to have no engine: give them `bind=engine`")
-    engine = session.get_bind()
+    engine = engine_of(session)
     if not isinstance(engine, Engine) or isinstance(engine.pool, StaticPool | SingletonThreadPool):
         raise ConfigurationError(
             "the relay needs a connection of its own, or its commits would be the app's too: bind the store to an "

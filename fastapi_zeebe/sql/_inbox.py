@@ -14,7 +14,8 @@ from weakref import WeakKeyDictionary
 
 from sqlalchemy import Row, Table, bindparam, select, update
 from sqlalchemy.exc import SQLAlchemyError
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, scoped_session
+from sqlalchemy.util import ThreadLocalRegistry
 
 from fastapi_zeebe._core.errors import ConfigurationError
 from fastapi_zeebe._core.job import START_ID, Job
@@ -23,7 +24,7 @@ from fastapi_zeebe._core.outcomes import Complete, Defer, Incident, Outcome, Ret
 from fastapi_zeebe._core.protocols import Call
 from fastapi_zeebe._telemetry.logs import log
 from fastapi_zeebe.sql import _stored
-from fastapi_zeebe.sql._database import StoreError, blocking, own_sql, run, transactional, unwrap
+from fastapi_zeebe.sql._database import AnySession, StoreError, blocking, engine_of, own_sql, run, transactional, unwrap
 from fastapi_zeebe.sql._schema import insert_if_absent
 from fastapi_zeebe.sql._transaction import has_uncommitted_writes, sessions_used, veto_commits
 
@@ -54,6 +55,8 @@ class Inbox:
         """`None` if the marker is ours. A rival's insert waits here until we commit or roll back."""
         with own_sql("writing the marker of store.once"):
             try:
+                if not session.in_transaction():
+                    session.begin()  # It may have `autobegin=False`.
                 connection = transactional(session.connection())  # SQLModel warns of `Session.execute`.
             except ConfigurationError as error:
                 raise Incident(str(error)) from None
@@ -92,7 +95,7 @@ class Once:
             raise ConfigurationError(f"once(key={key!r}) is none of its parameters{suggestion(key, list(parameters))}")
 
     async def __call__(self, call: Call, resource: Any, /) -> Outcome:
-        session, marker = unwrap(resource), await self._marker(call)
+        session, marker = _own_session(resource), await self._marker(call)
         in_session = partial(run, session, in_thread=call.in_thread)
         async with self.inbox.turn(blocking(session)):
             try:
@@ -148,6 +151,19 @@ class Once:
                 f"check them, and delete the inbox row {marker['id']} to run it again"
             )
         return _stored.load_result(earlier.result)
+
+
+def _own_session(resource: object) -> AnySession:
+    try:
+        if isinstance(resource, scoped_session) and isinstance(resource.registry, ThreadLocalRegistry):
+            raise ConfigurationError(
+                "a scoped_session goes by the thread, and a job has none of its own: yield a session of a sessionmaker"
+            )
+        session = unwrap(resource)
+        engine_of(blocking(session))
+    except ConfigurationError as error:
+        raise Incident(f"store.once cannot use this session: {error}") from None
+    return session
 
 
 async def _guarded(call: Call, session: Session) -> Complete | Defer:

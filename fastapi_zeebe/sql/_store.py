@@ -1,11 +1,12 @@
 """The object that an app holds: it joins the inbox, the outbox and the relay to a `Zeebe`."""
 
+import inspect
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 from weakref import WeakKeyDictionary
 
 from fastapi import APIRouter, params
@@ -146,6 +147,8 @@ class SqlStore:
         def decorate(handler: _Handler) -> _Handler:
             if getattr(getattr(handler, AROUND_CALL, None), "inbox", None) is self._inbox:
                 raise ConfigurationError("a handler can be under one store.once only")
+            if inspect.ismethod(handler):  # It takes no attributes, and shares its function with other objects.
+                handler = cast(_Handler, partial(handler))
             setattr(handler, AROUND_CALL, Once(self._inbox, self._dependency, key, self._zeebe))
             return handler
 

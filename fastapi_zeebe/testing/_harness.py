@@ -27,7 +27,7 @@ from fastapi_zeebe.testing._clock import MovableClock
 from fastapi_zeebe.testing._coverage import Coverage, coverage, coverage_of
 from fastapi_zeebe.testing._errors import HarnessError
 from fastapi_zeebe.testing._gateway import HarnessGateway
-from fastapi_zeebe.testing._hosting import apps_in, async_client, exchange, rigged, started
+from fastapi_zeebe.testing._hosting import apps_in, async_client, exchange, rigged, started, under
 from fastapi_zeebe.testing._instances import Instance, with_called
 from fastapi_zeebe.testing._mocks import MockJob, as_sent
 from fastapi_zeebe.testing._outcomes import JobOutcome, outcome_of
@@ -116,7 +116,7 @@ class AsyncHarness:
         async with AsyncExitStack() as exits:
             exits.enter_context(rigged(apps, self._rig))
             exits.callback(self._close)
-            self._served = await exits.enter_async_context(started(self._app, self._timeout))
+            self._served = await exits.enter_async_context(started(under(self._rig, self._app), self._timeout))
             self._pace.lifespans = [zeebe._live.lifespan for zeebe in self._extensions if zeebe._live]
             if not self._pace.lifespans:
                 raise HarnessError("no Zeebe runs in this app: call app.include_router(zeebe.router)")

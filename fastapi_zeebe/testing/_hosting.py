@@ -9,7 +9,7 @@ import httpx
 from starlette.applications import Starlette
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from fastapi_zeebe._core.protocols import Rig
+from fastapi_zeebe._core.protocols import Rig, surrounding_rig
 from fastapi_zeebe.testing._errors import HarnessError, NeverIdle
 
 _RIG = "fastapi_zeebe_rig"
@@ -36,6 +36,19 @@ def rigged(apps: list[Starlette], rig: Rig) -> Iterator[None]:
     finally:
         for app in set(apps):
             delattr(app.state, _RIG)
+
+
+def under(rig: Rig, app: ASGIApp) -> ASGIApp:
+    """The app, with the clients that it opens by itself turned to the rig's engine. Jobs inherit that."""
+
+    async def call(scope: Scope, receive: Receive, send: Send) -> None:
+        token = surrounding_rig.set((rig, asyncio.get_running_loop()))
+        try:
+            await app(scope, receive, send)
+        finally:
+            surrounding_rig.reset(token)
+
+    return call
 
 
 @asynccontextmanager

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import pytest
 from fastapi import Depends, HTTPException
+from pydantic import BaseModel
 
 from fastapi_zeebe import (
     AdHocResult,
@@ -219,6 +220,35 @@ def test_middleware_wraps_the_dependencies_and_sees_the_result():
     with Harness(app_with(zeebe)) as h:
         assert h.run_job("a").variables == {"ran": True, "router": True, "first": True, "last": True}
     assert events == ["last in", "first in", "router in", "closed", "router out", "first out", "last out"]
+
+
+async def stamp(job, call_next):
+    return {**await call_next(job), "workedBy": "shop"}
+
+
+def test_middleware_gets_the_result_as_it_was_before_the_dependencies_closed():
+    class Picked(BaseModel):
+        picked_skus: list[str]
+        the_notes: list[str]
+
+    def get_notes():
+        notes = ["fragile"]
+        yield notes
+        notes.clear()
+
+    zeebe = Zeebe()
+    zeebe.middleware(stamp)
+    zeebe.job("nothing")(lambda: None)
+    zeebe.job("named", result="total")(lambda: 3)
+
+    @zeebe.job("pick")
+    def pick(notes=Depends(get_notes)) -> Picked:
+        return {"picked_skus": map(str.upper, "ab"), "the_notes": notes, "password_hash": "secret"}
+
+    with Harness(app_with(zeebe)) as h:
+        assert h.run_job("pick").variables == {"pickedSkus": ["A", "B"], "theNotes": ["fragile"], "workedBy": "shop"}
+        assert h.run_job("nothing").variables == {"workedBy": "shop"}
+        assert h.run_job("named").variables == {"total": 3, "workedBy": "shop"}
 
 
 def test_middleware_that_returns_nothing_neither_loses_a_result_nor_completes_a_failure():

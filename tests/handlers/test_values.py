@@ -34,9 +34,9 @@ from pydantic.dataclasses import dataclass as pydantic_dataclass
 from sqlalchemy.pool import StaticPool
 from sqlmodel import Field as SqlField
 from sqlmodel import Session, SQLModel, create_engine
-from typing_extensions import TypedDict
+from typing_extensions import TypeAliasType, TypedDict
 
-from fastapi_zeebe import ConfigurationError, Job, TaskHeader, Variable, Variables
+from fastapi_zeebe import ConfigurationError, Defer, Job, TaskHeader, Variable, Variables
 from tests.handlers.support import run
 
 T = TypeVar("T")
@@ -223,6 +223,31 @@ def test_each_kind_of_parameter():
         "got": ["A", 1, 2, "K", 5, 3, 10, "eu", None],
         "names": ["before", "exact_name", "orderId", "other_name", "total_sum"],
     }
+
+
+class Level(enum.Enum):
+    LOW = 1
+
+
+@pytest.mark.parametrize(
+    ("annotation", "text", "value"),
+    [(Literal[1, 2], "1", 1), (Level, "1", Level.LOW), (list[str], '["a"]', ["a"]), (str, "1", "1")],
+)
+def test_a_task_header_may_be_written_as_json(annotation, text, value):
+    def handler(level: Annotated[annotation, TaskHeader("level")]):
+        return {"same": level == value}
+
+    assert run(handler, headers={"level": text}).variables == {"same": True}
+    if annotation is not str:
+        assert "task header 'level' is not valid" in run(handler, headers={"level": "3"}).message
+
+
+def test_a_return_type_may_be_an_alias_of_a_union_with_defer():
+    def handler(later: bool) -> TypeAliasType("Result", Line | Defer):
+        return Defer(5) if later else {"unit_price": 2, "secret": 1}
+
+    assert run(handler, {"later": True}).status == "deferred"
+    assert run(handler, {"later": False}).variables == {"unitPrice": 2, "lineNote": None}
 
 
 def test_a_dict_takes_every_variable_but_the_hidden_ones():

@@ -1,6 +1,7 @@
 """The app under the harness: its lifespan, its environment, and its HTTP."""
 
 import asyncio
+import enum
 import subprocess
 import sys
 import threading
@@ -12,7 +13,7 @@ import respx
 from fastapi import BackgroundTasks, Depends, FastAPI, Header, Request
 from fastapi.middleware.gzip import GZipMiddleware
 
-from fastapi_zeebe import ConfigurationError, NotFound, Zeebe
+from fastapi_zeebe import ConfigurationError, NotFound, Zeebe, ZeebeClient
 from fastapi_zeebe.testing import AsyncHarness, Harness, HarnessError, NeverIdle
 from tests.support.bpmn import process, service_task
 from tests.support.running import app_with
@@ -37,6 +38,35 @@ def test_the_environment_cannot_turn_it_elsewhere(monkeypatch, tmp_path):
     zeebe.job("work", rate_limit="5/second")(lambda: None)
     with Harness(app_with(zeebe)) as h:
         h.instance(h.client.start_process("p")).assert_completed()
+
+
+def test_a_client_that_the_app_opens_by_itself_gets_the_same_engine(monkeypatch):
+    monkeypatch.setenv("ZEEBE_REST_ADDRESS", "embedded")  # Which would be another engine.
+    zeebe, shop = Zeebe(), enum.Enum("Shop", {"ROUTE": "route"}, type=str)
+
+    @asynccontextmanager
+    async def lifespan(app):
+        async with ZeebeClient() as client:
+            await client.deploy({"p.bpmn": ONE_TASK, "q.bpmn": process("q")})
+            await client.start_process("p", business_id="lifespan")
+        yield
+
+    app = FastAPI(lifespan=lifespan)
+    app.include_router(zeebe.router)
+
+    @app.post("/")
+    def route():
+        with ZeebeClient() as client:
+            client.sync.start_process("q", business_id=shop.ROUTE)
+
+    @zeebe.job("work")
+    async def work():
+        async with ZeebeClient() as client:
+            await client.start_process("q", business_id="job")
+
+    with Harness(app) as h:
+        h.http.post("/")
+        assert [each.business_id for each in h.client.search_process_instances()] == ["lifespan", "job", "route"]
 
 
 def test_two_extensions_share_the_engine(app, zeebe):

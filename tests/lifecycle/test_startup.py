@@ -128,6 +128,34 @@ async def test_jobs_begin_once_the_whole_start_up_is_done(door):
     assert job.report.variables == {"pool": "open"}
 
 
+async def test_jobs_begin_in_a_mounted_app_whose_lifespan_the_outer_one_enters(door):
+    zeebe = Zeebe(rest_address=door.address, poll_wait=0.2)
+    inner, runs, job = app_with(zeebe), record_runs(zeebe), door.engine.create_job("work")
+
+    @asynccontextmanager
+    async def lifespan(app):
+        async with inner.router.lifespan_context(inner):
+            await asyncio.sleep(0.1)
+            assert not door.seen("activation")
+            yield
+
+    outer = FastAPI(lifespan=lifespan)
+    outer.mount("/v1", inner)
+    async with running(outer):
+        await completed(job)
+    assert runs == [job.key]
+
+
+async def test_variable_that_is_nearly_a_setting_is_warned_of(monkeypatch, caplog):
+    for name in ("WORKER_ENABLED", "PORT", "SERVICE_HOST", "CLIENT_REGION", "GRPC_PORT"):
+        monkeypatch.setenv(f"ZEEBE_{name}", "1")
+    monkeypatch.setenv("ZEEBE_BACKOFF__INITIAL", "1")
+    async with running(app_with(Zeebe(rest_address="embedded"))):
+        assert [each for each in caplog.messages if "not a setting" in each] == [
+            "ZEEBE_WORKER_ENABLED is not a setting, and is ignored: did you mean ZEEBE_WORKERS_ENABLED?"
+        ]
+
+
 async def test_no_job_is_taken_when_a_later_lifespan_fails(door):
     @asynccontextmanager
     async def broken(app):

@@ -3,13 +3,15 @@ import inspect
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from functools import partial
+from uuid import UUID, uuid4
 
 import pytest
 from fastapi import Depends
-from pydantic import BaseModel
-from sqlalchemy import event, text
+from pydantic import BaseModel, Field
+from sqlalchemy import create_engine, event, text
 from sqlalchemy.exc import IntegrityError
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, scoped_session, sessionmaker
 
 from fastapi_zeebe import BpmnError, ConfigurationError, Defer, Job, UserTaskResult, Zeebe
 from fastapi_zeebe.sql import SqlStore
@@ -444,3 +446,78 @@ async def test_mistakes_are_named_at_start_up(open_shop):
     with pytest.raises(ConfigurationError, match=r"store\.bind"):
         async with AsyncHarness(app_with(zeebe)):
             pass
+
+
+@pytest.mark.parametrize("form", ["partial", "object", "method", "bound later"])
+async def test_it_holds_for_every_form_of_handler(open_shop, form):
+    shop = open_shop("sqlite sync")
+
+    def write(session: shop.Session, note: str = "written"):
+        session.add(Note(text=note))
+
+    class Service:
+        @shop.store.once()
+        def __call__(self, session: shop.Session):
+            write(session)
+
+        def plain(self, session: shop.Session):
+            write(session)
+
+    handlers = {
+        "partial": lambda: partial(shop.store.once()(write), note="written"),
+        "object": Service,
+        "method": lambda: Service().__call__,
+        "bound later": lambda: shop.store.once()(Service().plain),
+    }
+    shop.zeebe.job("work")(handlers[form]())
+    async with shop.harness() as h:
+        assert (await h.redeliver(await h.run_job("work"))).completed
+    assert shop.notes == ["written"]
+
+
+async def test_it_is_refused_on_a_dependency(open_shop):
+    shop = open_shop("sqlite sync")
+    shop.zeebe.job("work", dependencies=[Depends(shop.store.once()(lambda: None))])(lambda: None)
+    with pytest.raises(ConfigurationError, match="put it on the handler"):
+        await shop.harness().__aenter__()
+
+
+async def test_middleware_sees_the_same_result_at_a_repeat(open_shop):
+    class Voucher(BaseModel):
+        the_code: UUID = Field(default_factory=uuid4)
+
+    shop = open_shop("sqlite async")
+
+    @shop.zeebe.job("issue")
+    @shop.store.once()
+    async def issue() -> Voucher:
+        return {}
+
+    @shop.zeebe.middleware
+    async def stamp(job, call_next):
+        return {**await call_next(job), "workedBy": "shop"}
+
+    async with shop.harness() as h:
+        first = await h.run_job("issue")
+        assert first.variables.keys() == {"theCode", "workedBy"}
+        assert (await h.redeliver(first)).variables == first.variables
+
+
+@pytest.mark.parametrize(
+    ("make", "problem"),
+    [
+        (lambda engine: Session(engine, autobegin=False), None),
+        (lambda engine: Session(binds={Note: engine}), "give them `bind=engine`"),
+        (lambda engine: scoped_session(sessionmaker(engine)), "a scoped_session goes by the thread"),
+    ],
+)
+async def test_unusual_session_works_or_is_refused_by_name(tmp_path, make, problem):
+    engine, zeebe = create_engine(f"sqlite:///{tmp_path}/db"), Zeebe()
+    store = SqlStore(session=lambda: make(engine))
+    store.metadata.create_all(engine)
+    store.bind(zeebe, engine)
+    zeebe.job("work")(store.once()(lambda: None))
+    async with AsyncHarness(app_with(zeebe)) as h:
+        outcome = await h.run_job("work")
+    engine.dispose()
+    assert outcome.completed if problem is None else (outcome.retries == 0 and problem in outcome.message)
