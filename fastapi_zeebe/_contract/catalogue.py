@@ -2,16 +2,14 @@
 
 import inspect
 from collections.abc import Iterable
-from functools import reduce
-from operator import or_
 from typing import Any, Literal
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel
 
-from fastapi_zeebe._contract.schemas import Schema, inputs_schema, properties_of, result_schema
+from fastapi_zeebe._contract.outputs import output_of
+from fastapi_zeebe._contract.schemas import Schema, inputs_schema
 from fastapi_zeebe._contract.source import innermost, returns_of
 from fastapi_zeebe._core.clock import seconds
-from fastapi_zeebe._core.listeners import AdHocResult
 from fastapi_zeebe._core.options import JobOptions
 from fastapi_zeebe._core.outcomes import Defer
 from fastapi_zeebe._handlers.plan import Plan
@@ -76,7 +74,7 @@ def entry_for(plan: Plan) -> JobEntry:
         handler=f"{written.__module__}.{name_of(plan.function)}",
         description=inspect.cleandoc(written.__doc__ or ""),
         input=_input(plan, camel),
-        output=_output(plan, returned, camel),
+        output=output_of(plan),
         headers=_headers(plan, camel),
         errors=list(plan.options.errors),
         defers=Defer in returned or (Any in returned and returns_of(plan.function).defers),
@@ -91,26 +89,6 @@ def _input(plan: Plan, camel: bool) -> Schema:
     for name in plan.options.fetch_variables:
         schema["properties"].setdefault(name, {})
     return schema
-
-
-def _output(plan: Plan, returned: tuple[Any, ...], camel: bool) -> Schema:
-    decoder, name = plan.results.decoder, plan.options.result
-    nothing = {"type": "object", "properties": {}}
-    if AdHocResult in returned:
-        return nothing | {"additionalProperties": True}
-    if plan.declaration.is_task_listener or (decoder is None and name is None and Any not in returned):
-        return nothing
-    schema = result_schema(decoder.adapter if decoder else None, name, camel=camel)
-    if "properties" in schema or "anyOf" in schema:
-        return schema
-    values, returns = schema.pop("additionalProperties", True), returns_of(plan.function)
-    schema["properties"] = dict.fromkeys(returns.keys, {} if values is True else values)
-    if returns.records and decoder is None:
-        made = result_schema(TypeAdapter(reduce(or_, returns.records)), None, camel=camel)
-        schema["properties"] |= properties_of(made)
-        schema |= {"$defs": made["$defs"]} if "$defs" in made else {}
-    is_closed = returns.is_whole and (returns.keys or decoder is None)
-    return schema if is_closed else schema | {"additionalProperties": values}
 
 
 def _headers(plan: Plan, camel: bool) -> list[HeaderEntry]:

@@ -10,6 +10,7 @@ from fastapi_zeebe._contract.catalogue import JobEntry, entry_for
 from fastapi_zeebe._contract.expressions import pattern_of
 from fastapi_zeebe._contract.findings import Finding, FindingKind
 from fastapi_zeebe._contract.models import Models, Site, is_among, shortened
+from fastapi_zeebe._contract.outputs import after_middleware
 from fastapi_zeebe._contract.source import innermost
 from fastapi_zeebe._contract.spelling import Spellings, nearest
 from fastapi_zeebe._contract.variables import misspelt_variables
@@ -24,7 +25,7 @@ def check(plans: Sequence[Plan], models: Models, *, external: Sequence[str], ign
     """`external` are patterns of job types that other services work, and `ignore` patterns of `kind:name`."""
     counts = Counter(plan.declaration.type for plan in plans)
     # Where two `Zeebe` objects work one type, there is no telling which handler a task means.
-    entries = {plan.declaration.type: entry_for(plan) for plan in plans if counts[plan.declaration.type] == 1}
+    entries = {plan.declaration.type: _entry(plan) for plan in plans if counts[plan.declaration.type] == 1}
     handlers = {
         site: entries[site.type.text] for site in models.sites if site.type.is_exact and site.type.text in entries
     }
@@ -36,6 +37,11 @@ def check(plans: Sequence[Plan], models: Models, *, external: Sequence[str], ign
     distinct = {(each.kind, each.file, each.element_id, each.name): each for each in findings}.values()
     kept = [each for each in distinct if not is_among(f"{each.kind}:{each.name}", ignore)]
     return sorted(kept, key=lambda finding: finding.file)
+
+
+def _entry(plan: Plan) -> JobEntry:
+    entry = entry_for(plan)
+    return entry.model_copy(update={"output": after_middleware(plan, entry.output)})
 
 
 def _unmatched(plans: Sequence[Plan], models: Models, external: Sequence[str]) -> Iterator[Finding]:

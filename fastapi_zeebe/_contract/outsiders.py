@@ -51,7 +51,7 @@ def _with_calls(moments: set[Moment], order: Order) -> set[Moment]:
 
 
 def _may_set_anything(entry: JobEntry) -> bool:
-    records = members(entry.output, entry.output.get("$defs", {}))
+    records = (entry.output, *members(entry.output, entry.output.get("$defs", {})))
     return entry.defers or any(each.get("additionalProperties") for each in records)
 
 

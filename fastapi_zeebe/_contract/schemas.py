@@ -13,6 +13,7 @@ from fastapi_zeebe._client.channel import to_json
 from fastapi_zeebe._core.encoding import Encoder
 from fastapi_zeebe._core.errors import InvalidVariables
 from fastapi_zeebe._core.names import to_camel
+from fastapi_zeebe._core.schemas import RECORDS, Shape
 from fastapi_zeebe._handlers.inputs import Input
 from fastapi_zeebe._handlers.signature import EMPTY
 
@@ -39,6 +40,17 @@ class _Generator(GenerateJsonSchema):
 
     def handle_invalid_for_json_schema(self, schema: Any, error_info: str) -> Schema:
         return {}
+
+    def ser_schema(self, schema: Any) -> Schema | None:
+        """Pydantic would take the declared fields for what a serialiser gives, unless that is annotated.
+
+        Even then its names may be respelt, by the fields of the value that it is given.
+        """
+        if _is_users(schema):
+            nodes = Shape(schema.get("return_schema", {}), camel=False).nodes
+            if not nodes or any(each["type"] in (*RECORDS, "definition-ref") for each in nodes):
+                return {}
+        return super().ser_schema(schema)
 
     def decimal_schema(self, schema: core_schema.DecimalSchema) -> Schema:
         bounds = {name: float(value) for name, value in schema.items() if name in ("le", "ge", "lt", "gt")}  # type: ignore[arg-type]
@@ -104,10 +116,21 @@ def result_schema(adapter: TypeAdapter[Any] | None, name: str | None, *, camel: 
     found = list(members(schema, definitions))
     records = [each for each in found if each.get("type") != "null"]
     if len(records) != 1:
-        return _with_definitions({"type": "object", "anyOf": records}, definitions)
+        is_open = any("properties" not in each or each.get("additionalProperties") for each in records)
+        others = {"additionalProperties": True} if is_open else {}
+        return _with_definitions({"type": "object", "anyOf": records, **others}, definitions)
     # Returning None sets no variable, so that none is sure to be set.
     record = {key: value for key, value in records[0].items() if key != "required" or len(found) == 1}
     return _with_definitions({"type": "object"} | record, definitions)
+
+
+def has_own_serializer(adapter: TypeAdapter[Any]) -> bool:
+    """For the value as a whole, and not only for something in it."""
+    shape = Shape(adapter.core_schema, camel=False)
+    schema: Mapping[str, Any] | None = shape.root
+    while schema is not None and not _is_users(schema.get("serialization", {})):
+        schema = shape.inner(schema)
+    return schema is not None
 
 
 def members(schema: Schema, definitions: Schema, seen: frozenset[str] = frozenset()) -> Iterator[Schema]:
@@ -158,6 +181,12 @@ def type_label(schema: Schema, definitions: Schema, depth: int = _DEEPEST_PATH) 
             title = member.get("title") if member.get("type") == "object" else member.get("format")
             labels[str(title or member.get("type", "any"))] = None
     return " or ".join(labels)
+
+
+def _is_users(serializer: Mapping[str, Any]) -> bool:
+    """Pydantic has functions of its own for such types as paths, and those keep to the declared schema."""
+    module = getattr(serializer.get("function"), "__module__", None) or ""
+    return "function" in serializer and module.partition(".")[0] != "pydantic"
 
 
 def _generate(adapters: Sequence[TypeAdapter[Any]], mode: JsonSchemaMode, camel: bool) -> tuple[list[Schema], Schema]:

@@ -4,6 +4,7 @@ import ast
 import inspect
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from types import CodeType
 from typing import Any
 
 from pydantic import BaseModel, RootModel
@@ -30,19 +31,29 @@ def innermost(function: Callable[..., Any]) -> Callable[..., Any]:
 def returns_of(function: Callable[..., Any]) -> Returns:
     written = innermost(function)
     try:
-        source = inspect.getsource(written)
-        # A block keeps an indented function as it is, where dedenting would trip over its multi-line strings.
-        tree = ast.parse(f"if 1:\n{source}" if source[0].isspace() else source)
         outer = inspect.getclosurevars(written)
-    except (OSError, TypeError, SyntaxError, ValueError):
+    except (TypeError, ValueError):
         return Returns()
-    definition = next(
-        (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)), None
-    )
+    definition = definition_of(written.__code__)
     if definition is None:
         return Returns()
     reader = _Reader(definition, {**outer.globals, **outer.nonlocals})
-    return _joined([reader.read(value) for value in _returned(definition)])
+    return _joined([reader.read(value) for value in returned_by(definition)])
+
+
+def definition_of(code: CodeType) -> ast.FunctionDef | ast.AsyncFunctionDef | None:
+    try:
+        source = inspect.getsource(code)
+        # A block keeps an indented function as it is, where dedenting would trip over its multi-line strings.
+        tree = ast.parse(f"if 1:\n{source}" if source[0].isspace() else source)
+    except (OSError, SyntaxError, ValueError):
+        return None
+    definitions = (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef))
+    return next((each for each in definitions if each.name == code.co_name), None)
+
+
+def parents_in(definition: ast.AST) -> dict[ast.AST, ast.AST]:
+    return {child: node for node in ast.walk(definition) for child in ast.iter_child_nodes(node)}
 
 
 class _Reader:
@@ -50,7 +61,7 @@ class _Reader:
 
     def __init__(self, definition: ast.AST, outer: Mapping[str, Any]) -> None:
         self._outer = outer
-        self._parents = {child: node for node in ast.walk(definition) for child in ast.iter_child_nodes(node)}
+        self._parents = parents_in(definition)
 
     def read(self, value: ast.expr) -> Returns:
         match value:
@@ -122,10 +133,10 @@ def _joined(parts: list[Returns]) -> Returns:
     )
 
 
-def _returned(node: ast.AST) -> Iterator[ast.expr]:
+def returned_by(node: ast.AST) -> Iterator[ast.expr]:
     for child in ast.iter_child_nodes(node):
         if isinstance(child, ast.Return) and child.value is not None:
             value = child.value
             yield from (value.body, value.orelse) if isinstance(value, ast.IfExp) else (value,)
         elif not isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef | ast.expr):
-            yield from _returned(child)
+            yield from returned_by(child)
