@@ -1,7 +1,7 @@
 """What can happen after what."""
 
 from collections.abc import Container, Iterable, Iterator
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias, get_args
 
 from fastapi_zeebe._bpmn import Element, EventKind, Kind
 from fastapi_zeebe._contract.expressions import pattern_of
@@ -27,6 +27,12 @@ class Order:
     """
 
     def __init__(self, models: Models) -> None:
+        moments = ((element, phase) for element in models.elements for phase in get_args(Phase))
+        self._later = {moment: tuple(_within_process(*moment)) for moment in moments}
+        self._earlier: dict[Moment, list[Moment]] = {}
+        for moment, following in self._later.items():
+            for later in following:
+                self._earlier.setdefault(later, []).append(moment)
         self.called: dict[Element, list[Element]] = {}
         self.returns_to: dict[Element, list[Element]] = {}
         for process, calls in models.callers.items():
@@ -50,10 +56,29 @@ class Order:
                     pending.append(later)
         return {position.moment for position in reached}
 
+    def ways_to(self, moments: Iterable[Moment], *, stop_at: Container[Moment]) -> set[Moment]:
+        """The ways from a process's start to these moments in it that pass none of `stop_at`."""
+        pending = [moment for moment in moments if moment not in stop_at]
+        # Looking back from them first keeps the search to the part of the model that matters.
+        before = set(pending)
+        for moment in pending:
+            for earlier in self._earlier.get(moment, ()):
+                if earlier not in before and earlier not in stop_at:
+                    before.add(earlier)
+                    pending.append(earlier)
+        pending = [moment for moment in before if moment[0].parent is None and moment[1] == "entered"]
+        reached = set(pending)
+        for moment in pending:
+            for later in self._later[moment]:
+                if later in before and later not in reached:
+                    reached.add(later)
+                    pending.append(later)
+        return reached
+
     def next(self, position: Position, stop_at: Container[Moment], holder: Element | None = None) -> Iterator[Position]:
         """A call is followed where it hands on all variables, and for those of which it is the `holder`."""
         (element, phase), is_called = position
-        yield from (Position(later, is_called) for later in _within_process(element, phase) if later not in stop_at)
+        yield from (Position(later, is_called) for later in self._later[element, phase] if later not in stop_at)
         if phase == "working" and element in self.called and (holder is element or _hands_on(element, "Parent")):
             yield from (Position((process, "entered"), True) for process in self.called[element])
         if phase == "done" and not is_called:

@@ -8,11 +8,12 @@ from fastapi_zeebe._contract.models import Models, Site, process_of
 from fastapi_zeebe._contract.order import Moment, Order
 from fastapi_zeebe._contract.schemas import members
 
+_CONCURRENT = (Kind.PARALLEL_GATEWAY, Kind.INCLUSIVE_GATEWAY)
 _RUN_ELSEWHERE = (Kind.SERVICE_TASK, Kind.SEND_TASK, Kind.SCRIPT_TASK, Kind.BUSINESS_RULE_TASK)
 
 
 class Outsiders:
-    """A call counts as all that happens in the process that it calls.
+    """A call counts as all that happens in the process that it calls, and a parallel join as all its branches.
 
     Attributes:
         work: Another service's, or a handler's whose result is not known.
@@ -26,8 +27,9 @@ class Outsiders:
         unknown = (site for site in models.sites if site not in handlers or site.type.text not in closed)
         work: set[Moment] = {moment for site in unknown for moment in _moments_set(site, site in handlers)}
         work |= {(each, "done") for each in models.elements if each not in order.called and _runs_elsewhere(each)}
-        self.work = _with_calls(work, order)
-        self.all = self.work | _with_calls({(each, "done") for each in models.elements if _receives(each)}, order)
+        arrivals: set[Moment] = {(each, "done") for each in models.elements if _receives(each)}
+        self.work = _with_joins(_with_calls(work, order), models, order)
+        self.all = self.work | _with_joins(_with_calls(arrivals, order), models, order)
         self.behind = order.after(self.all)
 
 
@@ -48,6 +50,13 @@ def _with_calls(moments: set[Moment], order: Order) -> set[Moment]:
             seen.add(process)
             pending += map(process_of, order.returns_to.get(process, ()))
     return moments | {(call, "done") for process in seen for call in order.returns_to.get(process, ())}
+
+
+def _with_joins(moments: set[Moment], models: Models, order: Order) -> set[Moment]:
+    gateways = [each for each in models.elements if each.kind in _CONCURRENT]
+    in_same_branch = order.after(moments, stop_at={(each, "done") for each in gateways if len(each.outgoing) > 1})
+    joins = (each for each in gateways if len(each.incoming) > 1 and (each, "entered") in in_same_branch)
+    return moments | {(each, "done") for each in joins}
 
 
 def _may_set_anything(entry: JobEntry) -> bool:

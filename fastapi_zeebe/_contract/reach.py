@@ -18,21 +18,28 @@ class Reach:
         self._uses, self._order, self._stop_at = uses, order, stop_at
         self._made_at: dict[Moment, list[Write]] = {}
         self._seen_at: dict[Moment, Write] = {}
-        pending: list[tuple[_Held, Write]] = []
         for write in writes:
             self._made_at.setdefault(write.moment, []).append(write)
-            pending.append(((Position(write.moment), write.holder), write))
+        self._search = self._follow()
+
+    def seen_by(self, read: Use) -> Write | None:
+        """The search goes on only as far as it must to answer."""
+        for write in self._made_at.get(read.moment, ()):
+            if write.step < read.step:
+                return write
+        while read.moment not in self._seen_at and (found := next(self._search, None)):
+            self._seen_at.setdefault(*found)
+        return self._seen_at.get(read.moment)
+
+    def _follow(self) -> Iterator[tuple[Moment, Write]]:
+        pending = [((Position(each.moment), each.holder), each) for made in self._made_at.values() for each in made]
         reached: set[_Held] = set()
         for held, write in pending:
             for later in self._next(*held, write.path[0]):
                 if later not in reached:
                     reached.add(later)
-                    self._seen_at.setdefault(later[0].moment, write)
                     pending.append((later, write))
-
-    def seen_by(self, read: Use) -> Write | None:
-        just_before = (each for each in self._made_at.get(read.moment, ()) if each.step < read.step)
-        return next(just_before, None) or self._seen_at.get(read.moment)
+                    yield later[0].moment, write
 
     def _next(self, position: Position, holder: Element, name: str) -> Iterator[_Held]:
         here = position.moment[0]
@@ -42,5 +49,5 @@ class Reach:
                 yield later, there
             elif here.parent is None and position.moment[1] == "done":  # It comes back to the call.
                 yield later, there if there.outputs else self._uses.holder_of(name, there)
-            elif holder in scopes_of(there):
+            elif holder.parent is None or holder in scopes_of(there):
                 yield later, holder

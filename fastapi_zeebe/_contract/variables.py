@@ -145,9 +145,8 @@ class _Family:
 
     def _is_given(self, read: Use, path: Path) -> bool:
         """A local variable of a calling process is as good as one of its own."""
-        return bool(
-            self._local_to(read, path) or (path in self._writes and self._reach(path, False, False).seen_by(read))
-        )
+        write = self._local_to(read, path) or self._reach(path, False, False).seen_by(read)
+        return write is not None and write.is_local
 
     def _local_to(self, read: Use, path: Path) -> Write | None:
         for scope in scopes_of(read.moment[0]):
@@ -167,7 +166,8 @@ class _Family:
         stops = {write.moment for write in records if write.is_opaque}  # Its fields are replaced with unknown ones.
         if undisturbed:
             # What arrives counts only if the variable is read, as else nothing would ever read what was set.
-            stops |= self._outsiders.all if path in self._reads else self._outsiders.work
+            outsiders = self._outsiders.all if path in self._reads else self._outsiders.work
+            stops = stops | outsiders if stops else outsiders
         writes = [each for each in self._writes.get(path, ()) if each.job_type or not by_handlers]
         return Reach(writes, self._uses, self._order, stops)
 
@@ -176,14 +176,13 @@ class _Family:
         reads, readers = self._reads[path], {each.element for each in self._reads[path]}
         setters = [each for each in self._writes[other] if not each.is_local or each.element in readers]
         first_steps: dict[Moment, int] = {(each.element, "done"): each.step for each in reversed(setters)}
-        starts = {process_of(each) for each in readers}
-        before = self._order.after(((process, "entered") for process in starts), stop_at=first_steps)
 
-        def is_first(read: Use) -> bool:
+        def decided_at(read: Use) -> Moment:
             is_setters_input = read.job_type is not None and read.step < first_steps.get(read.moment, 0)
-            return ((read.element, "working") if is_setters_input else read.moment) in before
+            return (read.element, "working") if is_setters_input else read.moment
 
-        return self._order.after(each.moment for each in reads if is_first(each))
+        before = self._order.ways_to(map(decided_at, reads), stop_at=first_steps)
+        return self._order.after(each.moment for each in reads if decided_at(each) in before)
 
 
 def _records_around(path: Path) -> Iterator[Path]:

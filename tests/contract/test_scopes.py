@@ -110,6 +110,16 @@ def test_another_service_may_work_in_a_sub_process_or_a_called_one():
     assert misspelt(HANDLERS, b.process("p", call, THEN), b.process("c", OTHER, FIRST)) == FAULT
 
 
+def test_another_service_may_work_in_a_parallel_branch():
+    assert misspelt(HANDLERS, b.process("p", b.parallel("g", FIRST, OTHER), THEN)) == []
+    assert misspelt(HANDLERS, b.process("p", OTHER, b.parallel("g", FIRST, b.task("x")), THEN)) == FAULT
+
+
+def test_a_mapping_is_for_nothing_even_where_the_handler_finds_its_variable():
+    model = b.process("p", FIRST, b.service_task("then", inputs={"paymentID": "=1"}))
+    assert misspelt(HANDLERS | {"then": reads("paymentId")}, model) == [("then", "paymentId", "paymentID")]
+
+
 def test_a_start_listener_or_an_ad_hoc_job_may_give_any_spelling():
     def choose() -> AdHocResult: ...
 
@@ -185,3 +195,11 @@ def test_another_value_of_the_same_name_has_its_own_fields(row):
 def test_the_fields_are_those_of_the_latest_value():
     model = b.process("p", b.script_task("x", "=null", "line"), FIRST, WRONG_FIELD)
     assert misspelt(PRICE, model) == [("gate", "line.unit_price", "line.unitPrice")]
+
+
+def test_what_an_end_listener_reads_before_it_sets_the_other_came_with_the_start():
+    def renames():
+        return {"paymentId": 1}
+
+    handlers = {"both": (renames, {"fetch_variables": ["paymentID"]}), "then": reads("paymentID")}
+    assert misspelt(handlers, b.process("p", b.task("x", listeners=[("end", "both")]), THEN)) == []
