@@ -79,11 +79,14 @@ class ThrowError:
 
 @dataclass(slots=True)
 class Fail:
+    """One that `is_about_the_job` would come again at a retry, and says nothing of the downstream."""
+
     retries: int
     message: str
     backoff: float = 0
     variables: dict[str, Any] | None = None
     error_type: str | None = None
+    is_about_the_job: bool = False
 
 
 @dataclass(slots=True)

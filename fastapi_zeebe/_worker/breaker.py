@@ -26,13 +26,16 @@ class Breaker:
         """Seconds until a trial may start."""
         return (self._open_until or 0) - self._clock.now()
 
-    def room(self, wanted: int) -> int:
+    def room(self, wanted: int) -> tuple[int, float | None]:
+        """How many jobs may start and, while it is open, in how many seconds that changes."""
         if self._open_until is None:
-            return wanted
-        return int(self._trial is None and self.opens_in() <= 0)
+            return wanted, None
+        # From one reading of the clock: with two, it could be too early for a trial, and too late for a timer.
+        wait = self.opens_in()
+        return (0, max(wait, 0.001)) if wait > 0 else (int(self._trial is None), None)
 
     def admit(self, run: object) -> bool:
-        if not self.room(1):
+        if not self.room(1)[0]:
             return False
         if self._open_until is not None:
             self._trial = run

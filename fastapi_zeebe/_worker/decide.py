@@ -2,6 +2,7 @@
 
 import sysconfig
 import traceback
+from dataclasses import replace
 from pathlib import Path
 
 from fastapi_zeebe._core.cancellation import Cause, JobInterrupted
@@ -52,7 +53,7 @@ def retry(job: Job, options: JobOptions, message: str, error_type: str, after: f
 
 
 def incident(job: Job, message: str, error_type: str) -> Fail:
-    return _failure(job, 0, message, 0, error_type)
+    return replace(_failure(job, 0, message, 0, error_type), is_about_the_job=True)
 
 
 def original(error: BaseException) -> BaseException:

@@ -15,8 +15,6 @@ from fastapi_zeebe._worker.run import Run
 
 _ASK_AGAIN = 1
 _PREDICATE_TIMEOUT = 5
-# Failures that are about one job's data, and say nothing of the downstream.
-_NOT_THE_DOWNSTREAM = ("Incident", "InvalidVariables", "BpmnError")
 
 
 class Allowance(NamedTuple):
@@ -89,8 +87,10 @@ class Limits:
         wanted, unadmitted = wanted - len(self._reserved), unadmitted + len(self._reserved)
         if wanted <= 0:
             return Allowance(0)
-        if self.breaker is not None and not (wanted := self.breaker.room(wanted)):
-            return Allowance(0, changes_in=wait if (wait := self.breaker.opens_in()) > 0 else None)
+        if self.breaker is not None:
+            wanted, opens_in = self.breaker.room(wanted)
+            if not wanted:
+                return Allowance(0, changes_in=opens_in)
         tenants, limit = self._options.tenants, self._options.rate_limit
         if limit is None:
             return Allowance(wanted, tenants)
@@ -118,7 +118,7 @@ class Limits:
             return
         self._admitted.discard(run)
         if self.breaker is not None:
-            failed = isinstance(outcome, Fail) and outcome.error_type not in _NOT_THE_DOWNSTREAM
+            failed = isinstance(outcome, Fail) and not outcome.is_about_the_job
             worked = isinstance(outcome, Complete | ThrowError | Defer)
             self.breaker.record(run, worked if worked or failed else None)
 

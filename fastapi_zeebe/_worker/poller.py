@@ -78,11 +78,11 @@ class Poller:
         if wanted <= 0:
             return await self._alarm.sleep()
         allowance = await runner.limits.allowance(wanted, runner.unadmitted)
+        wait = min(context.settings.poll_wait, allowance.changes_in or context.settings.poll_wait)
         if not allowance.jobs or runner.stopping:
             self.backing_off = 0
-            return await self._alarm.sleep(allowance.changes_in)
+            return await self._alarm.sleep(wait)  # Never for good, so that no lost wake can end a type's work.
         options = runner.options
-        wait = min(context.settings.poll_wait, allowance.changes_in or context.settings.poll_wait)
         fetch = runner.handler.fetch()
         poll = Poll(
             runner.handler.type, allowance.jobs, options.lease, wait, fetch, allowance.tenants, options.use_priority

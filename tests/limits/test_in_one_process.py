@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 import random
 import time
 from collections import Counter
@@ -16,6 +17,7 @@ from fastapi_zeebe import (
     RateLimit,
     Zeebe,
 )
+from fastapi_zeebe._core.clock import Clock
 from tests.support.running import until
 from tests.support.stage import all_completed, completed
 
@@ -86,7 +88,31 @@ async def test_a_breaker_opens_for_every_type_that_shares_it_and_closes_after_on
     assert {job.retries for job in others} == {1}
 
 
-@pytest.mark.parametrize("error", [BpmnError("NO"), Incident("bad data")])
+async def test_a_breaker_has_its_trial_whenever_the_clock_passes_reset_after(stage):
+    class Leaping(Clock):
+        """Time moves only when it is read, so each moment falls between two readings."""
+
+        now = itertools.count().__next__
+
+        def call_later(self, delay, callback):
+            return super().call_later(0 if delay < 100 else delay, callback)
+
+    for reset_after in range(20, 26):
+        zeebe, job_type = Zeebe(lease=1e6, max_runtime=1e6, poll_wait=1e3), f"a{reset_after}"
+
+        @zeebe.job(job_type, breaker=CircuitBreaker(1, reset_after), concurrency=1, backoff=AT_ONCE)
+        async def fails_at_first(job: Job):
+            if job.failures < 3:
+                raise ConnectionError
+
+        async with stage.replica(zeebe, Leaping()):
+            await all_completed(stage.jobs(job_type, retries=9), within=5)
+
+
+class UnknownCustomer(Incident): ...
+
+
+@pytest.mark.parametrize("error", [BpmnError("NO"), Incident("bad data"), UnknownCustomer()])
 async def test_what_says_nothing_against_the_downstream_leaves_the_breaker_closed(stage, error):
     zeebe = Zeebe()
 

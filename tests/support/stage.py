@@ -14,9 +14,11 @@ class Stage:
         self.gateway = Gateway(self.engine)
 
     @asynccontextmanager
-    async def replica(self, zeebe):
+    async def replica(self, zeebe, clock=None):
         app = app_with(zeebe)
-        app.state.fastapi_zeebe_rig = Rig(clock=Clock(), gateway=self.gateway, settings={"rest_address": "embedded"})
+        app.state.fastapi_zeebe_rig = Rig(
+            clock=clock or Clock(), gateway=self.gateway, settings={"rest_address": "embedded"}
+        )
         async with running(app) as http:
             yield http
 
