@@ -42,6 +42,7 @@ _WRITE = re.compile(r"\s*(INSERT|UPDATE|DELETE|MERGE)\b", re.IGNORECASE)
 
 _states: WeakKeyDictionary[Session, _State] = WeakKeyDictionary()
 _vetoes: WeakKeyDictionary[Session, Callable[[], None]] = WeakKeyDictionary()
+_joined: WeakKeyDictionary[Connection, dict[int, _State]] = WeakKeyDictionary()
 _used: ContextVar[WeakSet[Session] | None] = ContextVar("fastapi_zeebe.sessions", default=None)
 
 
@@ -50,6 +51,8 @@ def add_row(session: Session, destination: Destination, row: dict[str, Any]) -> 
         session.begin()  # As `Session.add` does, and without I/O. Otherwise `rollback` would do nothing.
     state = _state(session)
     state.rows.append((destination, row))
+    if isinstance(session.bind, Connection) and _has_joined(session, session.bind):
+        _follow(session.bind, state)
     if state.committing:  # From a hook of the app's that runs after ours.
         _write(session.connection(), state)
 
@@ -81,6 +84,29 @@ def has_uncommitted_writes(session: Session) -> bool:
 
 def _state(session: Session) -> _State:
     return _states.get(session) or _states.setdefault(session, _State())
+
+
+def _has_joined(session: Session, connection: Connection) -> bool:
+    """Whether the connection's commit keeps what the session has flushed, though the session never commits."""
+    mode = session.join_transaction_mode
+    shares = mode == "rollback_only" or (mode == "conditional_savepoint" and not connection.in_nested_transaction())
+    return shares and connection.in_transaction()
+
+
+def _follow(connection: Connection, state: _State) -> None:
+    if not event.contains(connection, "commit", _before_outer_commit):
+        event.listen(connection, "commit", _before_outer_commit)
+        event.listen(connection, "rollback", _joined_rolled_back)
+    _joined.setdefault(connection, {})[id(state)] = state
+
+
+def _before_outer_commit(connection: Connection) -> None:
+    for state in _joined.pop(connection, {}).values():
+        _write(connection, state)
+
+
+def _joined_rolled_back(connection: Connection) -> None:
+    _joined.pop(connection, None)
 
 
 def _writes_early(session: Session, state: _State) -> bool:
@@ -121,6 +147,12 @@ def _after_commit(session: Session) -> None:
         return
     for destination in {destination for destination, _ in state.rows}:
         destination.committed()
+
+
+@event.listens_for(Session, "after_rollback")
+def _after_rollback(session: Session) -> None:
+    if not session.in_nested_transaction() and (state := _states.get(session)):
+        state.rows.clear()  # A connection that the session has joined may yet commit.
 
 
 @event.listens_for(Session, "after_transaction_create")

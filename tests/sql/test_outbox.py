@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 from sqlalchemy import event
 from sqlalchemy.exc import IntegrityError
+from sqlalchemy.orm import Session
 
 from fastapi_zeebe import ConfigurationError, InvalidVariables, Job
 from fastapi_zeebe.sql import StoreError
@@ -282,3 +283,32 @@ async def test_event_of_a_route_has_what_it_was_given(open_shop):
     assert (sent.type, sent.schema_version, sent.tenant_id, sent.causation_id) == ("Order", 1, "blue", "click")
     assert not {"subject", "jobkey", "processinstancekey"} & sent.attributes().keys()
     assert "9.9" not in repr(sent)
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgres"])
+@pytest.mark.parametrize("flavour", ["sync", "async"])
+@pytest.mark.parametrize(
+    ("steps", "sent"),
+    [
+        ("close, outer commit", 1),
+        ("outer commit, close", 1),
+        ("commit, outer commit", 1),
+        ("rollback, outer commit", 0),
+        ("close, outer rollback, outer begin, outer commit", 0),
+    ],
+)
+async def test_session_that_joins_a_connection_s_transaction(open_shop, database, flavour, steps, sent):
+    shop = open_shop(f"{database} {flavour}")
+
+    def work(own, _):
+        with own.bind.connect() as connection:
+            connection.begin()
+            session = Session(connection)
+            emit(shop.store.outbox(session), 1)
+            for step in steps.split(", "):
+                getattr(connection if "outer" in step else session, step.removeprefix("outer "))()
+
+    async with shop.harness() as h:
+        await shop.transaction(work)
+        await h.advance(2)
+    assert len(shop.events) == sent
