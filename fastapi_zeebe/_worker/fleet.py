@@ -45,6 +45,7 @@ class RedisCoordinator:
             )
         except ValueError:
             raise ConfigurationError("setting redis_url must be a redis://, rediss:// or unix:// URL") from None
+        self._pool.connection_kwargs["decode_responses"] = False  # The app's own client may share the URL.
         self._redis: Any = Redis(connection_pool=self._pool)
         options: dict[str, Any] = {"connection_pool": self._pool}
         self._windows = MovingWindowRateLimiter(RedisStorage("async+redis://", implementation="redispy", **options))
@@ -72,6 +73,8 @@ class RedisCoordinator:
                 if any(isinstance(each, AuthenticationError) for each in (error, error.__context__)):
                     raise ConfigurationError("Redis refuses the credentials in redis_url") from None
                 raise
+            except TypeError:
+                raise ConfigurationError("setting redis_url has an option that redis-py does not take") from None
             self.available = True
         self._keeper = asyncio.create_task(self._keep(), name="zeebe redis")
 
@@ -152,7 +155,7 @@ class RedisCoordinator:
                 async with asyncio.timeout(min(_SYNC_EVERY, self._lock_life / 4)):
                     await self._nudge.wait()
             self._nudge.clear()
-            with self._noting_outage():
+            with self._noting_outage(Exception):  # Nothing but a close may end the renewal of locks.
                 await self._renew_locks()
                 await self._sync_pauses()
                 self._back_since = self._back_since or time.monotonic()
@@ -208,10 +211,10 @@ class RedisCoordinator:
         self._epoch = epoch
 
     @contextmanager
-    def _noting_outage(self) -> Iterator[None]:
+    def _noting_outage(self, also: type[Exception] = OSError) -> Iterator[None]:
         try:
             yield
-        except (RedisError, OSError) as error:
+        except (RedisError, also) as error:
             self._lose(type(error).__name__)
 
     def _lose(self, reason: str) -> None:

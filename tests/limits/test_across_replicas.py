@@ -208,3 +208,16 @@ async def test_a_pause_while_locks_are_being_taken_leaves_none_behind(stage, red
             await zeebe.pause("a")
             await zeebe.resume("a")
         await all_completed(jobs, within=10)  # A lock that was left behind would last 15 s.
+
+
+async def test_a_url_may_have_the_options_of_the_apps_own_client(stage, redis):
+    one, two, odd = (Zeebe(redis_url=f"{redis.url}?{each}") for each in ("decode_responses=True",) * 2 + ("odd=1",))
+    for zeebe in one, two:
+        zeebe.job("a")(nothing)
+    async with stage.replica(one):
+        await one.pause("a")
+        async with stage.replica(two):
+            assert is_paused(two)
+    with pytest.raises(ConfigurationError, match="redis_url has an option"):
+        async with stage.replica(odd):
+            pass
