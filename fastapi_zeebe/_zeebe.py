@@ -102,7 +102,10 @@ class Zeebe(JobRouter):
         **settings: Any,
     ) -> None:
         super().__init__(dependencies=dependencies)
-        self._given = settings
+        # Each lifespan reads them anew, and would find an iterator such as `Path.glob(...)` empty.
+        self._given: dict[str, Any] = {
+            name: list(each) if isinstance(each, Iterator) else each for name, each in settings.items()
+        }
         self._job_overrides = dict(job_overrides or {})
         self._health_path = health_path
         self._link = Link(

@@ -17,6 +17,7 @@ from fastapi_zeebe._core.errors import (
     Backpressure,
     EngineRejected,
     EngineUnavailable,
+    InvalidVariables,
     OutcomeUnknown,
     Unauthorized,
     ZeebeError,
@@ -70,7 +71,10 @@ class Channel:
 
         Gives the parsed answer, or `None` for an empty one. With `binary`, gives the answer's bytes.
         """
-        content = body if content_type else b"" if body is None else to_json(body).encode()
+        try:
+            content = body if content_type else b"" if body is None else to_json(body).encode()
+        except TypeError as error:
+            raise InvalidVariables(f"the call cannot be sent: {error}") from None
         headers = _HEADERS | {"content-type": content_type} if content_type else _HEADERS
         url, timeout = self._base_url + path, timeout or self.timeout
         admission = self._admission
@@ -179,7 +183,7 @@ to_json_text = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, defau
 def segment(key: str) -> str:
     """A key or an id as one segment of a path."""
     if key.isascii() and key.isalnum():
-        return key
+        return str.__str__(key)  # Formatting an enum's member would give its name.
     if not key.strip("."):
         raise ValueError("a key or an id cannot be empty, or only dots")
     return quote(key, safe="")

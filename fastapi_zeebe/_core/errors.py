@@ -12,6 +12,10 @@ class ConfigurationError(ZeebeError, ValueError):
     """A handler, setting, model, credential or certificate is wrong. The message names it."""
 
 
+class NoCounterpart(ConfigurationError):
+    """This engine has no such call or option, so nothing was sent."""
+
+
 class InvalidVariables(ZeebeError, ValueError):
     """Variables do not validate, or cannot be sent intact. The message names them, and never a value."""
 

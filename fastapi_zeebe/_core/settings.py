@@ -21,6 +21,7 @@ from fastapi_zeebe._core.options import (
     JobOptions,
     Names,
     PositiveSeconds,
+    RateLimit,
     Seconds,
     Tenant,
     Tenants,
@@ -29,16 +30,25 @@ from fastapi_zeebe._core.options import (
 
 EMBEDDED = "embedded"
 
+# A keyword for one of these beats the environment's value for the other too.
+_ONE_THING = (
+    ("client_secret", "client_secret_file"),
+    ("mtls_ca", "ca_path"),
+    ("mtls_cert", "mtls_cert_path"),
+    ("mtls_key", "mtls_key_path"),
+)
 _AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 
 
 def _patterns(value: Any) -> Any:
     value = [value] if isinstance(value, os.PathLike) else value
-    return [str(each) for each in value] if isinstance(value, list | tuple) else value
+    return [str(each) for each in value] if isinstance(value, list | tuple | set) else value
 
 
 def _laid_over(declared: Any, override: Any) -> Any:
     """A variable that gives one part of an option, such as BACKOFF__MAX, leaves its other parts as declared."""
+    if isinstance(declared, RateLimit) and isinstance(override, str):
+        override = {"rate": override}
     if not isinstance(override, dict) or not (isinstance(declared, str) or dataclasses.is_dataclass(declared)):
         return override
     if isinstance(declared, str):
@@ -50,9 +60,13 @@ def _check_url(url: str) -> str:
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname or any(map(str.isspace, url)):
         raise ValueError("it must be an http:// or https:// URL, such as http://localhost:8080")
-    if parts.username is not None:
+    if "@" in url:  # A slash in the password would make a port of its start.
         raise ValueError("it must not hold credentials: use basic_auth_username and basic_auth_password")
-    if parts.port == 26500:
+    try:
+        port = parts.port
+    except ValueError:
+        raise ValueError("its port must be a number up to 65535") from None
+    if port == 26500:
         raise ValueError("26500 is the gateway's gRPC port: give its REST address, usually on port 8080")
     return url
 
@@ -122,8 +136,15 @@ class ZeebeSettings(BaseSettings, JobDefaults):
         if "_env_file" in values:
             values["env_file"] = values.pop("_env_file")
         found = Environment(values.get("env_file")).settings(type(self).model_fields)
+        for ways in _ONE_THING:
+            for name in ways if any(values.get(each) for each in ways) else ():
+                found.pop(name, None)
         # BaseSettings' own sources know one name for a setting, and nothing of units or per-type variables.
         JobDefaults.__init__(self, **(found | values))
+
+    @property
+    def has_tags(self) -> bool:
+        return self.api == "camunda8"
 
     @classmethod
     def load(cls, given: Mapping[str, Any]) -> Self:

@@ -78,9 +78,12 @@ def _due_dates(kind: str, text: str, now: int) -> Iterator[int]:
 def _duration(text: str) -> Any:
     if not text.lstrip("+-").startswith("P") or text.endswith(("P", "T")):
         raise ValueError("not a duration")
-    if "-" in text[1:]:  # Java writes a negative duration as PT-5S.
-        text = "-" + text.replace("-", "")
-    return isodate.parse_duration(text)
+    if "-" not in text[1:]:
+        return isodate.parse_duration(text)
+    # In Java each part has its own sign, as in PT1H-30M.
+    sign, parts = (-1 if text[0] == "-" else 1), text.lstrip("+-")
+    added = isodate.parse_duration(re.sub(r"-[\d.,]+", "0", parts))
+    return sign * (2 * added - isodate.parse_duration(parts.replace("-", "")))
 
 
 def _every(moment: datetime, interval: Any) -> Iterator[int]:

@@ -83,9 +83,10 @@ class Results:
         if job.kind != ("ad_hoc" if is_ad_hoc else "task_listener"):
             expected = "an ad-hoc sub-process" if is_ad_hoc else "a task listener"
             raise InvalidVariables(f"{type(returned).__name__} is only for the job of {expected}")
-        if not is_ad_hoc:
-            return Complete({}, returned)
         encode = self.encoder.variables
+        if not is_ad_hoc:
+            reason = None if returned.denied_reason is None else str(returned.denied_reason)
+            return Complete({}, UserTaskResult(reason, encode(returned.corrections)))
         activate = [each if isinstance(each, str) else (each[0], encode(each[1])) for each in returned.activate]
         return Complete(encode(returned.variables), dataclasses.replace(returned, activate=activate, variables=None))
 

@@ -110,6 +110,7 @@ class JobRouter:
     ) -> Callable[[_Function], _Function]:
         if not isinstance(job_type, str) or not job_type.strip():
             raise ConfigurationError('a handler needs the job type that the model uses: @zeebe.job("charge-payment")')
+        job_type = str.__str__(job_type)  # Formatting an enum's member would give its name.
         if options:
             build(JobOptions, options, lambda name: f"job {job_type!r}: {name}")
 

@@ -69,7 +69,7 @@ class _RecordFactory:
         if job is not None and fields is not None:
             added = fields.of(job)
             record.__dict__ = attributes = _Attributes(added | record.__dict__)
-            attributes.added = added.keys()
+            attributes.added = tuple(added)  # A handler may pickle the record.
         return record
 
 

@@ -9,6 +9,7 @@ from fastapi_zeebe._core.errors import (
     Conflict,
     EngineRejected,
     EngineUnavailable,
+    InvalidVariables,
     NotFound,
     OutcomeUnknown,
     Unauthorized,
@@ -35,7 +36,7 @@ async def report(job: Job, lease: Lease, outcome: Outcome, context: WorkerContex
     if isinstance(outcome, Complete | ThrowError):
         try:
             return await _report_result(job, lease, outcome, context)
-        except (EngineRejected, OutcomeUnknown) as error:
+        except (EngineRejected, InvalidVariables, OutcomeUnknown) as error:
             reason = str(error)
             if isinstance(error, EngineRejected) and error.detail:
                 reason = reason.replace(error.detail, masked(error.detail, outcome.variables))
@@ -65,7 +66,7 @@ async def _report_result(
                 failing_since, renewals = context.clock.now(), lease.renewals
             await _pause(job, error, failures, context)
         except (Exception, asyncio.CancelledError) as error:
-            if isinstance(error, EngineRejected) or is_being_cancelled():
+            if isinstance(error, EngineRejected | InvalidVariables) or is_being_cancelled():
                 raise
             unknown = error if isinstance(error, OutcomeUnknown) else OutcomeUnknown(f"it met {type(error).__name__}")
             now = context.clock.now()

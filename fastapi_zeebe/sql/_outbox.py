@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 
 from fastapi_zeebe._core.clock import Clock, Duration, seconds
 from fastapi_zeebe._core.encoding import Encoder
-from fastapi_zeebe._core.errors import ConfigurationError, InvalidVariables
+from fastapi_zeebe._core.errors import ConfigurationError, InvalidVariables, NoCounterpart
 from fastapi_zeebe._core.job import running_job
 from fastapi_zeebe._telemetry.tracing import carrier
 from fastapi_zeebe.sql import _stored
@@ -34,6 +34,7 @@ class Writing:
     encoder: Encoder
     clock: Clock
     tenant_id: str
+    has_tags: bool
     event_source: str | None
 
 
@@ -68,6 +69,8 @@ class Outbox:
         tags = [tags] if isinstance(tags, str) else list(tags)
         if len(tags) > _MOST_TAGS or not all(isinstance(each, str) and _TAG.fullmatch(each) for each in tags):
             raise ValueError(f"tags are at most {_MOST_TAGS} names that match {_TAG.pattern}")
+        if tags and not self._writing.has_tags:
+            raise NoCounterpart("this engine has no counterpart of an instance's tags")
         business = _optional(business_id, "business_id")
         payload = {
             "variables": self._writing.encoder.variables(variables),

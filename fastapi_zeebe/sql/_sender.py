@@ -9,7 +9,14 @@ from typing import Any
 
 from sqlalchemy import Row
 
-from fastapi_zeebe._core.errors import EngineRejected, EngineUnavailable, InvalidVariables, NotFound, Unauthorized
+from fastapi_zeebe._core.errors import (
+    EngineRejected,
+    EngineUnavailable,
+    InvalidVariables,
+    NoCounterpart,
+    NotFound,
+    Unauthorized,
+)
 from fastapi_zeebe._core.options import Backoff
 from fastapi_zeebe._telemetry.logs import app_log, log
 from fastapi_zeebe._telemetry.tracing import carrier, continued
@@ -24,6 +31,7 @@ _BEGIN_WITHIN = 0.25
 _END_WITHIN = 0.9
 _LOG_EVERY = 30
 _LONGEST_ERROR = 1000
+_UNSENDABLE = (Undeliverable, InvalidVariables, NoCounterpart)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -141,7 +149,7 @@ class Sender:
     def _setback(self, attempt: _Attempt, error: Exception) -> Setback:
         row, now, in_doubt_until = attempt.row, self._clock.utcnow(), attempt.in_doubt_until
         due_at = now + timedelta(seconds=self._options.backoff.delay(row.failures))
-        if attempt.start_is_out and not isinstance(error, EngineUnavailable | EngineRejected | InvalidVariables):
+        if attempt.start_is_out and not isinstance(error, (EngineUnavailable, EngineRejected, *_UNSENDABLE)):
             in_doubt_until = now + timedelta(seconds=self._options.settle)
         if in_doubt_until is not None and now < in_doubt_until:
             due_at = min(due_at, in_doubt_until)
@@ -164,7 +172,7 @@ class Sender:
 
 def _is_for_good(attempt: _Attempt, error: Exception, now: datetime) -> bool:
     row = attempt.row
-    if isinstance(error, Undeliverable | InvalidVariables):
+    if isinstance(error, _UNSENDABLE):
         return True
     # Credentials get repaired, and a search that is refused says nothing of the start.
     if row.kind == EVENT or isinstance(error, Unauthorized) or (row.kind == START and not attempt.start_is_out):
@@ -177,6 +185,6 @@ def _is_for_good(attempt: _Attempt, error: Exception, now: datetime) -> bool:
 def _describe(error: Exception) -> str:
     """For the row, where the values are anyway. A driver's or a broker's text may hold credentials too."""
     text = type(error).__name__
-    if isinstance(error, EngineRejected | Undeliverable | InvalidVariables) and str(error):
+    if isinstance(error, (EngineRejected, *_UNSENDABLE)) and str(error):
         text += f": {error}"
     return text[:_LONGEST_ERROR].replace("\0", "").encode(errors="replace").decode()

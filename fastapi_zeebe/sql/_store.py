@@ -17,6 +17,7 @@ from fastapi_zeebe._core.encoding import Encoder
 from fastapi_zeebe._core.errors import ConfigurationError
 from fastapi_zeebe._core.options import Backoff
 from fastapi_zeebe._core.protocols import AROUND_CALL
+from fastapi_zeebe._core.settings import ZeebeSettings
 from fastapi_zeebe._zeebe import ServiceContext, Zeebe
 from fastapi_zeebe.sql._admin import admin_router
 from fastapi_zeebe.sql._database import AnySession, Database, SessionFactory, blocking, unwrap
@@ -158,7 +159,7 @@ class SqlStore:
         """The outbox of this session's transaction. It also works in a script, where no relay runs."""
         if self._writing is None:
             settings = self._zeebe().settings
-            self._writing = self._write_with(Encoder(camel=settings.variable_case == "camel"), settings.tenant_id)
+            self._writing = self._write_with(Encoder(camel=settings.variable_case == "camel"), settings)
         return Outbox(blocking(unwrap(session)), self._destination, self._writing)
 
     async def backlog(self) -> Backlog:
@@ -193,14 +194,20 @@ class SqlStore:
     def _now(self) -> datetime:
         return (self._writing.clock if self._writing else Clock()).utcnow()
 
-    def _write_with(self, encoder: Encoder, tenant_id: str, clock: Clock | None = None) -> Writing:
-        return Writing(encoder=encoder, clock=clock or Clock(), tenant_id=tenant_id, event_source=self._event_source)
+    def _write_with(self, encoder: Encoder, settings: ZeebeSettings, clock: Clock | None = None) -> Writing:
+        return Writing(
+            encoder=encoder,
+            clock=clock or Clock(),
+            tenant_id=settings.tenant_id,
+            has_tags=settings.has_tags,
+            event_source=self._event_source,
+        )
 
     def _make_relay(self, zeebe: Zeebe, context: ServiceContext) -> Relay:
         binding, connection, relays = self._bindings[zeebe], context.connection, self._destination.relays
         if not relays:
             self._latest = zeebe
-            self._writing = self._write_with(connection.encoder, connection.settings.tenant_id, context.clock)
+            self._writing = self._write_with(connection.encoder, connection.settings, context.clock)
         return Relay(
             context, binding.database, self._tables, self._sending, self._retention, relays, sends=binding.sends
         )

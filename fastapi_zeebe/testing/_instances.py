@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from numbers import Number
 from typing import Any, Self
 
 from fastapi_zeebe import _engine
@@ -174,7 +175,7 @@ class Instance:
 
     def _is_value(self, actual: Any, expected: Any) -> bool:
         try:
-            return bool(actual == expected or actual == as_sent(self._encoder, {"value": expected})["value"])
+            return _same(actual, expected) or _same(actual, as_sent(self._encoder, {"value": expected})["value"])
         except InvalidVariables:  # A matcher, such as pytest.approx, that did not match.
             return False
 
@@ -207,3 +208,14 @@ def with_called(record: _engine.Instance) -> list[_engine.Instance]:
 
 def _listed(element_ids: list[str]) -> str:
     return ", ".join(map(repr, element_ids))
+
+
+def _same(actual: Any, expected: Any) -> bool:
+    """In Python `True == 1`, but not in FEEL."""
+    if actual != expected:
+        return False
+    if isinstance(expected, dict):
+        return all(_same(actual[key], item) for key, item in expected.items())
+    if isinstance(expected, list):
+        return all(map(_same, actual, expected))
+    return not isinstance(expected, Number) or isinstance(actual, bool) == isinstance(expected, bool)

@@ -1,4 +1,5 @@
 import asyncio
+import enum
 from datetime import date
 
 import pytest
@@ -314,3 +315,13 @@ async def test_basic_auth_and_the_address(site):
     async with ZeebeClient(api="camunda7", rest_address=f"{origin}/elsewhere") as client:
         with pytest.raises(EngineUnavailable, match="rest_address"):
             await client.complete_job("x")
+
+
+async def test_enums_false_flags_and_candidates_mean_what_they_do_on_camunda_8(site):
+    ids = enum.Enum("Ids", {"LOAN": "p"}, type=str)
+    model = for_camunda7(process("p", user_task("u")), u={"assignee": "kim", "candidateGroups": "sales"})
+    await site.client.deploy({"p.bpmn": model})
+    instance = await site.client.start_process(ids.LOAN)
+    assert await rows(site.client.search_process_definitions(process_id=ids.LOAN, is_latest_version=False))
+    found = await rows(site.client.search_user_tasks(candidate_group="sales", assignee="kim"))
+    assert [each.process_instance_key for each in found] == [instance.key]

@@ -10,7 +10,7 @@ from tests.support.bpmn import boundary, catch_event, process, service_task, sta
 @follows("timer-events")
 @pytest.mark.parametrize(
     "duration",
-    ["P1DT1H30M", "PT1530M", "=wait", '=duration("P1DT1H") + duration("PT30M")'],
+    ["P1DT1H30M", "PT1530M", "PT26H-30M", "=wait", '=duration("P1DT1H") + duration("PT30M")'],
 )
 def test_duration_fires_when_due_and_never_earlier(cluster, clock, duration):
     instance = cluster.run(catch_event("wait", timer(duration)), wait="PT25H30M").waits_at("wait")

@@ -268,6 +268,27 @@ def test_middleware_that_returns_nothing_neither_loses_a_result_nor_completes_a_
         assert h.run_job("fails").status == "failed"
 
 
+def test_a_listeners_answer_is_encoded_or_is_an_incident_at_once():
+    zeebe, person = Zeebe(), uuid.uuid4()
+    zeebe.task_listener("odd")(lambda: UserTaskResult.correct(assignee=person, candidate_groups={"finance"}))
+    zeebe.task_listener("bad")(lambda: UserTaskResult.correct(assignee=object()))
+    models = {
+        f"{name}.bpmn": process(name, user_task("u", task_listeners=[("creating", name)])) for name in ("odd", "bad")
+    }
+    with Harness(app_with(zeebe), deploy=models) as h:
+        h.client.start_process("odd")
+        assert len(list(h.client.search_user_tasks(assignee=str(person), candidate_group="finance"))) == 1
+        h.instance(h.client.start_process("bad")).assert_incident(message="'assignee' cannot be sent")
+
+
+def test_a_result_that_cannot_be_written_is_an_incident_at_once():
+    zeebe = Zeebe()
+    zeebe.job("a")(lambda: AdHocResult(activate=[(object(), {})]))
+    with Harness(app_with(zeebe)) as h:
+        outcome = h.run_job("a", kind="ad_hoc")
+    assert (outcome.retries, outcome.message.endswith("object has no JSON form")) == (0, True)
+
+
 def test_a_task_listener_corrects_and_denies():
     zeebe, events, due = Zeebe(), [], datetime(2030, 1, 2, tzinfo=UTC)
 

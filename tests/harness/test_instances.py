@@ -134,3 +134,11 @@ def test_coverage_of_a_whole_run(tmp_path, options):
     environment = {"PYTHONPATH": str(Path(__file__).parents[2]), "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     run = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=False)
     assert "12 of 15 reached; not task2, " in run.stdout, run.stdout + run.stderr
+
+
+@pytest.mark.parametrize(("actual", "expected"), [(True, 1), (0, False), ({"a": [True]}, {"a": [1]})])
+def test_a_boolean_is_no_number(app, actual, expected):
+    with Harness(app, deploy=process("p")) as h:
+        instance = h.instance(h.client.start_process("p", {"flag": actual})).assert_variables(flag=actual)
+    with pytest.raises(AssertionError, match="flag"):
+        instance.assert_variables(flag=expected)

@@ -4,6 +4,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from fastapi_zeebe import Backoff, ConfigurationError, JobRouter, RateLimit, Zeebe, ZeebeSettings
+from fastapi_zeebe.testing import Harness
 from tests.support.running import app_with
 
 CONSOLE_FILE = """\
@@ -126,6 +127,8 @@ def test_a_sourced_crlf_file_and_empty_values_do_no_harm(monkeypatch):
     [
         ({"rest_address": "gateway:8080"}, {}, "setting rest_address: it must be an http"),
         ({"rest_address": "http://me:hunter2@gateway"}, {}, "must not hold credentials"),
+        ({"rest_address": "http://me:hunter2/x@gateway"}, {}, "must not hold credentials"),
+        ({"rest_address": "http://me:hunter2"}, {}, "port must be a number"),
         ({"rest_address": "http://gateway:26500"}, {}, "gRPC port"),
         ({}, {"ZEEBE_ADDRESS": "gateway:26500"}, "set ZEEBE_REST_ADDRESS"),
         ({"concurency": 3}, {}, "did you mean 'concurrency'"),
@@ -181,3 +184,23 @@ def test_a_variable_for_one_part_of_an_option_keeps_the_other_parts(monkeypatch)
     zeebe.job("a", backoff=Backoff(initial=100, factor=1), rate_limit="1/day")(lambda: None)
     options = options_of(zeebe)["a"]
     assert (options.backoff, options.rate_limit) == (Backoff(100, 1, 1000), RateLimit("1/day", per_tenant=True))
+
+
+def test_a_keyword_beats_the_other_way_to_give_a_secret(monkeypatch):
+    monkeypatch.setenv("ZEEBE_CLIENT_SECRET_FILE", "stale")
+    assert Zeebe(client_secret="new").settings.client_secret_file is None
+    assert str(Zeebe().settings.client_secret_file) == "stale"
+
+
+def test_deploy_takes_an_iterator_of_paths(tmp_path):
+    (tmp_path / "p.bpmn").touch()
+    zeebe = Zeebe(deploy=tmp_path.glob("*.bpmn"))
+    assert zeebe.settings.deploy == zeebe.settings.deploy == (str(tmp_path / "p.bpmn"),)
+
+
+def test_a_rate_from_the_environment_stays_per_tenant(monkeypatch):
+    monkeypatch.setenv("ZEEBE_JOBS__A__RATE_LIMIT", "2/hour")
+    zeebe = Zeebe(tenants=["eu", "us"])
+    zeebe.job("a", rate_limit=RateLimit("1/hour", per_tenant=True))(lambda: None)
+    with Harness(app_with(zeebe)) as h:
+        assert all(h.run_job("a", tenant=tenant).completed for tenant in ("eu", "eu", "us", "us"))

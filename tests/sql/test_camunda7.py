@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from fastapi_zeebe import Backoff
+from fastapi_zeebe import Backoff, ConfigurationError
 from tests.behaviour.site import eventually
 from tests.camunda7.fixtures import camunda7_site
 from tests.support.bpmn import catch_event, message, service_task
@@ -40,3 +40,17 @@ async def test_start_once_and_a_message_that_comes_too_early(open_shop):
             await site.ended(key, within=60)
         assert (await site.variables(key))["receipt"] == "R1"
     assert seen == [(Decimal("9.90"), date(2030, 1, 31))]
+
+
+async def test_tags_are_refused_when_written_and_parked_if_written_for_another_engine(open_shop):
+    def write(outbox):
+        outbox.start_process("p", tags=["vip"])
+
+    async with camunda7_site() as site:
+        await open_shop(zeebe={"rest_address": "embedded"}).commit(write)
+        shop = open_shop(zeebe=site.settings)
+        with pytest.raises(ConfigurationError, match="tags"):
+            await shop.commit(write)
+        async with running(shop.app):
+            [row] = await eventually(shop.store.parked)
+    assert "no counterpart of an instance's tags" in row.error

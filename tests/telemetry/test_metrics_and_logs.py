@@ -1,5 +1,6 @@
 import asyncio
 import logging
+import pickle
 
 import pytest
 
@@ -92,7 +93,7 @@ async def test_every_record_made_during_a_job_has_its_fields(stage, telemetry, c
         [job] = stage.engine.jobs.values()
         await all_completed([job])
     log.info("outside")
-    paying, own, closing, outside = caplog.records
+    paying, own, closing, outside = pickle.loads(pickle.dumps(caplog.records))
     expected = {
         "job_key": str(job.key),
         "job_type": "pay",

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from fastapi_zeebe._client.statuses import error_for, problem_of, rejection
 from fastapi_zeebe._core.errors import (
     Backpressure,
-    ConfigurationError,
     Conflict,
     EngineRejected,
     EngineUnavailable,
+    NoCounterpart,
     NotFound,
     OutcomeUnknown,
     ZeebeError,
@@ -88,8 +88,8 @@ def expected() -> Iterator[None]:
         raise OutcomeUnknown("the answer is not what Camunda 7 sends") from None
 
 
-def no_counterpart(what: str) -> ConfigurationError:
-    return ConfigurationError(f"Camunda 7 has no counterpart of {what}")
+def no_counterpart(what: str) -> NoCounterpart:
+    return NoCounterpart(f"Camunda 7 has no counterpart of {what}")
 
 
 def _refusal(error: type[EngineRejected], status: int, kind: str, detail: str) -> EngineRejected:

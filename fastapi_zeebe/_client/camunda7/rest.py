@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from enum import Enum
 from typing import Any
 from urllib.parse import urlencode
 
@@ -34,12 +35,17 @@ class Rest:
         A variable's value goes in the `body`, since addresses end up in logs and spans.
         """
         if query:
-            path += "?" + urlencode({name: "true" if value is True else value for name, value in query.items()})
+            path += "?" + urlencode({name: _as_text(value) for name, value in query.items()})
         try:
             return await self.channel.send("GET" if body is None else "POST", path, body, **options)
         except OutcomeUnknown as error:
             status = f" ({error.status})" if error.status else ""
             raise EngineUnavailable(f"a look-up in the engine failed{status}") from None
+
+
+def _as_text(value: Any) -> str:
+    value = value.value if isinstance(value, Enum) else value
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 async def _past_clashes(attempt: Callable[[], Awaitable[Any]]) -> Any:

@@ -210,6 +210,8 @@ def _query(kind: SearchKind, how: _Search, wanted: Mapping[str, Any]) -> dict[st
         elif name not in how.checked:
             known = sorted([*how.filters, *how.checked, "tenant_id", *(["state"] if how.states else [])])
             raise no_counterpart(f"the filter {name!r} in a search of {kind}, which takes {', '.join(known)}")
+    if wanted.keys() & {"candidate_group", "candidate_user"}:
+        query["includeAssignedTasks"] = True
     if wanted.get("has_incident"):
         query |= {"withIncidents": True, "incidentStatus": "open"}
     return query
