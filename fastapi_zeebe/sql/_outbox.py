@@ -4,6 +4,7 @@ import re
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from enum import Enum
 from typing import Any, Self, TypeAlias
 
 from sqlalchemy.orm import Session
@@ -163,9 +164,10 @@ class Outbox:
 
 
 def _text(value: object, what: str) -> str:
+    value = value.value if isinstance(value, Enum) else value
     if isinstance(value, bool) or not isinstance(value, Id):
         raise TypeError(f"{what} is a string, an integer or a UUID, not {type(value).__name__}")
-    text = str.__str__(value) if isinstance(value, str) else str(value)  # str() gives an enum member's name.
+    text = str(value)
     if not text.strip() or len(text) > _LONGEST_ID or _UNSTORABLE.search(text):
         raise ValueError(f"{what} must be 1 to {_LONGEST_ID} characters of text, not blank and without NUL")
     return text

@@ -17,7 +17,8 @@ from weakref import WeakKeyDictionary, WeakSet
 from sqlalchemy import Connection, Insert, event
 from sqlalchemy.orm import Session, SessionTransaction, SessionTransactionOrigin
 
-from fastapi_zeebe.sql._database import own_sql, transactional
+from fastapi_zeebe._core.errors import ConfigurationError
+from fastapi_zeebe.sql._database import engine_of, own_sql, transactional
 
 
 class Destination(Protocol):
@@ -47,12 +48,13 @@ _used: ContextVar[WeakSet[Session] | None] = ContextVar("fastapi_zeebe.sessions"
 
 
 def add_row(session: Session, destination: Destination, row: dict[str, Any]) -> None:
+    bind = engine_of(session)
     if not session.in_transaction():
         session.begin()  # As `Session.add` does, and without I/O. Otherwise `rollback` would do nothing.
     state = _state(session)
     state.rows.append((destination, row))
-    if isinstance(session.bind, Connection) and _has_joined(session, session.bind):
-        _follow(session.bind, state)
+    if isinstance(bind, Connection):
+        _follow(bind, state)
     if state.committing:  # From a hook of the app's that runs after ours.
         _write(session.connection(), state)
 
@@ -86,27 +88,33 @@ def _state(session: Session) -> _State:
     return _states.get(session) or _states.setdefault(session, _State())
 
 
-def _has_joined(session: Session, connection: Connection) -> bool:
-    """Whether the connection's commit keeps what the session has flushed, though the session never commits."""
-    mode = session.join_transaction_mode
-    shares = mode == "rollback_only" or (mode == "conditional_savepoint" and not connection.in_nested_transaction())
-    return shares and connection.in_transaction()
-
-
 def _follow(connection: Connection, state: _State) -> None:
+    """A connection that the app has given to the session can commit without it."""
     if not event.contains(connection, "commit", _before_outer_commit):
         event.listen(connection, "commit", _before_outer_commit)
-        event.listen(connection, "rollback", _joined_rolled_back)
+        event.listen(connection, "rollback", _before_outer_rollback)
     _joined.setdefault(connection, {})[id(state)] = state
 
 
 def _before_outer_commit(connection: Connection) -> None:
-    for state in _joined.pop(connection, {}).values():
-        _write(connection, state)
+    """Neither writing nor dropping the rows is safe: which of the session's changes were flushed is not known."""
+    if any(len(state.rows) > state.written for state in _joined.pop(connection, {}).values()):
+        connection.connection.rollback()  # SQLAlchemy would return the connection to its pool as it is.
+        raise ConfigurationError(
+            "the connection was about to commit without its session's outbox rows, and was rolled back: "
+            "call session.commit() first, which writes them and leaves the connection's transaction open"
+        )
 
 
-def _joined_rolled_back(connection: Connection) -> None:
+def _before_outer_rollback(connection: Connection) -> None:
     _joined.pop(connection, None)
+
+
+def _outlives(session: Session, connection: Connection) -> bool:
+    """Whether what a closed session has flushed is still there, for the connection to commit."""
+    mode = session.join_transaction_mode
+    shares = mode == "rollback_only" or (mode == "conditional_savepoint" and not connection.in_nested_transaction())
+    return shares and connection.in_transaction()
 
 
 def _writes_early(session: Session, state: _State) -> bool:
@@ -179,7 +187,9 @@ def _after_connect(session: Session, transaction: SessionTransaction, connection
 @event.listens_for(Session, "after_transaction_end")
 def _after_end(session: Session, transaction: SessionTransaction) -> None:
     if transaction.parent is None:
-        _states.pop(session, None)
+        state = _states.pop(session, None)
+        if state and state.rows and isinstance(bind := engine_of(session), Connection) and not _outlives(session, bind):
+            state.rows.clear()
     elif transaction.nested and (state := _states.get(session)):
         count, written = state.marks.pop(id(transaction), (0, 0))
         if state.released_savepoint != id(transaction):

@@ -2,7 +2,7 @@
 
 import json
 import uuid
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from enum import Enum
@@ -290,11 +290,14 @@ async def test_event_of_a_route_has_what_it_was_given(open_shop):
 @pytest.mark.parametrize(
     ("steps", "sent"),
     [
-        ("close, outer commit", 1),
-        ("outer commit, close", 1),
-        ("commit, outer commit", 1),
-        ("rollback, outer commit", 0),
-        ("close, outer rollback, outer begin, outer commit", 0),
+        ("outer begin, emit, flush, close, outer commit", None),
+        ("outer begin, emit, flush, outer commit", None),
+        ("emit, outer begin, flush, outer commit", None),
+        ("outer begin, emit, commit, outer commit", 1),
+        ("outer begin, emit, rollback, outer commit", 0),
+        ("outer begin, emit, flush, close, outer rollback, outer begin, outer commit", 0),
+        ("emit, close, outer begin, outer commit", 0),
+        ("emit, commit", 1),
     ],
 )
 async def test_session_that_joins_a_connection_s_transaction(open_shop, database, flavour, steps, sent):
@@ -302,13 +305,21 @@ async def test_session_that_joins_a_connection_s_transaction(open_shop, database
 
     def work(own, _):
         with own.bind.connect() as connection:
-            connection.begin()
             session = Session(connection)
-            emit(shop.store.outbox(session), 1)
+            session.emit = lambda: (session.add(Note(text="order")), emit(shop.store.outbox(session), 1))
             for step in steps.split(", "):
                 getattr(connection if "outer" in step else session, step.removeprefix("outer "))()
 
     async with shop.harness() as h:
-        await shop.transaction(work)
-        await h.advance(2)
-    assert len(shop.events) == sent
+        with pytest.raises(ConfigurationError, match=r"session.commit\(\) first") if sent is None else nullcontext():
+            await shop.transaction(work)
+        await h.advance(2)  # The relay's commits would keep what a pooled connection still held.
+    assert len(shop.events) == len(shop.notes) == (sent or 0)
+
+
+async def test_an_enum_is_its_value_as_it_is_for_the_client(open_shop):
+    shop, shops = open_shop(), Enum("Shop", {"BERLIN": 7}, type=int)
+    async with shop.harness() as h:
+        await shop.commit(lambda outbox: outbox.start_process("order", business_id=shops.BERLIN))
+        await h.settle()
+        assert [each.business_id for each in h.instances("order")] == ["7"]
