@@ -1,14 +1,14 @@
 """Pydantic's dump of a value, with the serialisers of its JSON mode and the types of its Python mode."""
 
 from collections import deque
-from contextlib import suppress
 from datetime import date, timedelta
 from decimal import Decimal
+from enum import Enum
 from functools import lru_cache
 from typing import Any
 
 from pydantic import TypeAdapter
-from pydantic_core import to_jsonable_python
+from pydantic_core import PydanticSerializationError, to_json
 
 from fastapi_zeebe._core.fields import chooses_json_form, fields_of, is_json_only, shape_of
 from fastapi_zeebe._core.schemas import Shape
@@ -97,9 +97,23 @@ def _merge(typed: Any, as_json: Any) -> Any:
         fields = fields_of(typed.__class__, False)
         held = {key: getattr(typed, fields[key].attribute, None) for key in as_json.keys() & fields.keys()}
         return _merge(held, as_json)
-    if type(as_json) is list and isinstance(typed, SEQUENCES) and len(typed) == len(as_json):
-        return [_merge(*pair) for pair in zip(typed, as_json, strict=True)]
-    if isinstance(typed, Decimal | date | timedelta | bytes):
-        with suppress(ValueError):  # Bytes that are not text.
-            return typed if to_jsonable_python(typed) == as_json else as_json
-    return as_json
+    if type(as_json) is list and isinstance(typed, SEQUENCES):
+        return [_merge(*pair) for pair in zip(_counterparts(list(typed), as_json), as_json, strict=True)]
+    has_type = isinstance(typed, Decimal | date | timedelta | bytes | Enum)
+    return typed if has_type and _json_text(typed) == _json_text(as_json) else as_json
+
+
+def _counterparts(typed: list[Any], as_json: list[Any]) -> list[Any]:
+    """A set's two dumps differ in order, and a serialiser may have filtered or sorted one of them."""
+    in_place = typed if len(typed) == len(as_json) else [None] * len(as_json)
+    by_text = {_json_text(each): each for each in typed}
+    by_text.pop(None, None)
+    pairs = zip(in_place, map(_json_text, as_json), strict=True)
+    return [each if _json_text(each) == text else by_text.get(text, each) for each, text in pairs]
+
+
+def _json_text(value: Any) -> bytes | None:
+    try:
+        return to_json(value)
+    except PydanticSerializationError:  # Such as bytes that are not text.
+        return None

@@ -116,6 +116,8 @@ class Encoder:
             try:
                 if name in encoded:
                     raise _Refused("two keys or fields have this name")
+                if field and field.clashes:
+                    raise _Refused(f"two fields have the name or alias {key!r}: give each an alias of its own")
                 origin = getattr(source, field.attribute, item) if field else sources.get(key, item)
                 chosen = to_jsonable_python(item) if field and field.as_json else item
                 encoded[name] = self._plain(chosen, origin, depth + 1)

@@ -1,6 +1,7 @@
 """What an instance of a model or a dataclass holds, and how pydantic writes it."""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
@@ -16,11 +17,15 @@ _KEPT = ("decimal", "date", "datetime", "timedelta", "bytes")
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Field:
-    """`name` is the engine's. With `as_json`, a serialiser has chosen its JSON form, so it keeps no types."""
+    """`name` is the engine's. With `as_json`, a serialiser has chosen its JSON form, so it keeps no types.
+
+    One that `clashes` has the key of another field, so that pydantic's dump has only one of the two.
+    """
 
     attribute: str
     name: str
     as_json: bool
+    clashes: bool
 
 
 def is_record(value: Any) -> bool:
@@ -39,8 +44,13 @@ def fields_of(record: type, camel: bool) -> dict[str, Field]:
     if decorators := getattr(record, "__pydantic_decorators__", None):
         aliases |= {name: each.info.alias for name, each in decorators.computed_fields.items()}
     as_json = set(_written_as_json(record)) if aliases else ()
+    left_out = {name for name, each in getattr(record, "__pydantic_fields__", {}).items() if each.exclude}
+    aliases = dict(sorted(aliases.items(), key=lambda pair: pair[0] not in left_out))  # The last with a key wins.
+    keys = Counter(alias or name for name, alias in aliases.items() if name not in left_out)
     return {
-        alias or name: Field(name, alias or (to_camel(name) if camel else name), name in as_json)
+        alias or name: Field(
+            name, alias or (to_camel(name) if camel else name), name in as_json, keys[alias or name] > 1
+        )
         for name, alias in aliases.items()
     }
 

@@ -1,12 +1,13 @@
 """A model's own serialisers apply, and neither they nor the data change the rules for names and types."""
 
 import dataclasses
+import enum
 from datetime import date, timedelta
 from decimal import Decimal
 from typing import Annotated, Any
 
 import pytest
-from pydantic import BaseModel, PlainSerializer, RootModel, computed_field, field_serializer
+from pydantic import BaseModel, Field, PlainSerializer, RootModel, WrapSerializer, computed_field, field_serializer
 from typing_extensions import TypeAliasType
 
 from tests.handlers.support import run
@@ -58,6 +59,16 @@ class ByMode(BaseModel):
     @field_serializer("due_on")
     def _local(self, value, info):
         return f"{value:%d.%m.%Y}" if info.mode == "json" else value
+
+
+class Rate(enum.Enum):
+    REDUCED = Decimal("0.07")
+
+
+class Rates(BaseModel, ser_json_bytes="base64"):
+    the_rate: Rate
+    all_rates: set[Decimal]
+    paid_lines: Annotated[list[Line], WrapSerializer(lambda lines, dump: dump(lines[1:]), when_used="json")]
 
 
 class Envelope(BaseModel):
@@ -131,3 +142,21 @@ def test_a_model_reads_back_the_bytes_that_it_wrote():
         return {"same": blob.raw_data == b"hello world!"}
 
     assert run(handler, {"blob": Blob(raw_data=b"hello world!")}).variables == {"same": True}
+
+
+def test_a_decimal_stays_a_number_beside_a_serialiser():
+    quarters = {Decimal(each) / 4 for each in range(40)}
+    sent = run(lambda: Rates(the_rate=Rate.REDUCED, all_rates=quarters, paid_lines=[ONE, TWO])).variables
+    assert (sent["theRate"], set(sent["allRates"]), sent["paidLines"]) == (0.07, quarters, [{"unitPrice": 2}])
+
+
+def test_an_alias_that_is_another_fields_name_is_refused():
+    class Clashing(BaseModel):
+        user_id: str = "new"
+        legacy: str = Field("old", serialization_alias="user_id")
+
+    class Apart(Clashing):
+        user_id: str = Field("new", serialization_alias="userId")
+
+    assert "two fields have the name or alias 'user_id'" in run(lambda: Clashing()).message
+    assert run(lambda: Apart()).variables == {"userId": "new", "user_id": "old"}
