@@ -20,7 +20,7 @@ from fastapi_zeebe._core.environment import Environment
 from fastapi_zeebe._core.errors import ConfigurationError, EngineUnavailable, needs_extra
 from fastapi_zeebe._core.health import Health
 from fastapi_zeebe._core.job import running_job
-from fastapi_zeebe._core.options import suggestion
+from fastapi_zeebe._core.options import lasting, suggestion
 from fastapi_zeebe._core.protocols import Coordinator, Rig, Service
 from fastapi_zeebe._core.settings import ZeebeSettings
 from fastapi_zeebe._handlers.dependencies import Overrides, lifespan_markers
@@ -102,10 +102,7 @@ class Zeebe(JobRouter):
         **settings: Any,
     ) -> None:
         super().__init__(dependencies=dependencies)
-        # Each lifespan reads them anew, and would find an iterator such as `Path.glob(...)` empty.
-        self._given: dict[str, Any] = {
-            name: list(each) if isinstance(each, Iterator) else each for name, each in settings.items()
-        }
+        self._given = lasting(settings)
         self._job_overrides = dict(job_overrides or {})
         self._health_path = health_path
         self._link = Link(

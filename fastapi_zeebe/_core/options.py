@@ -2,7 +2,7 @@
 
 import random
 import re
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import timedelta
 from typing import Annotated, Any, Literal, TypedDict, TypeVar
@@ -153,6 +153,11 @@ class JobKeywords(TypedDict, total=False):
     fetch_variables: Literal["all"] | Sequence[str]
     use_priority: bool
     result: str | None
+
+
+def lasting(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Options are read more than once, and an iterator such as `Path.glob(...)` would be empty the second time."""
+    return {name: list(each) if isinstance(each, Iterator) else each for name, each in given.items()}
 
 
 def build(model: type[_Model], given: Mapping[str, Any], describe: Callable[[str], str]) -> _Model:

@@ -50,7 +50,12 @@ class JobHandler:
             value = self._plan.serial_reader(job) if self._plan.serial_reader else None
         except Exception:
             return None  # The run meets the same error, and reports it.
-        return None if value is None else json.dumps(to_jsonable_python(_one_form(value), fallback=str), sort_keys=True)
+        if value is None:
+            return None
+        try:
+            return json.dumps(to_jsonable_python(_one_form(value), bytes_mode="hex", fallback=str), sort_keys=True)
+        except Exception:
+            return type(value).__name__  # Such values then all take turns, which is safe.
 
     async def __call__(self, job: Job) -> Outcome:
         plan = self._current_plan()

@@ -9,7 +9,7 @@ from fastapi import params
 
 from fastapi_zeebe._core.errors import ConfigurationError
 from fastapi_zeebe._core.job import Job
-from fastapi_zeebe._core.options import Backoff, JobKeywords, JobOptions, build
+from fastapi_zeebe._core.options import Backoff, JobKeywords, JobOptions, build, lasting
 from fastapi_zeebe._core.outcomes import CHOSEN
 from fastapi_zeebe._handlers.signature import signature_of
 
@@ -48,10 +48,10 @@ class JobRouter:
     """
 
     def __init__(self, *, dependencies: Sequence[params.Depends] = (), **job_defaults: Unpack[JobKeywords]) -> None:
-        if job_defaults:
-            build(JobOptions, job_defaults, lambda name: f"JobRouter: {name}")
+        self._defaults = lasting(job_defaults)
+        if self._defaults:
+            build(JobOptions, self._defaults, lambda name: f"JobRouter: {name}")
         self._dependencies = tuple(dependencies)
-        self._defaults = job_defaults
         self._declarations: dict[str, Declaration] = {}
         self._included: set[JobRouter] = set()
         # Weak, as an app factory includes one module's router in any number of apps.
@@ -111,7 +111,7 @@ class JobRouter:
         if not isinstance(job_type, str) or not job_type.strip():
             raise ConfigurationError('a handler needs the job type that the model uses: @zeebe.job("charge-payment")')
         job_type = str.__str__(job_type)  # Formatting an enum's member would give its name.
-        if options:
+        if options := lasting(options):
             build(JobOptions, options, lambda name: f"job {job_type!r}: {name}")
 
         def declare(function: _Function) -> _Function:

@@ -45,7 +45,11 @@ class WorkerContext:
             log.error("the task %r died", task.get_name(), exc_info=error)
 
 
-def is_being_cancelled() -> bool:
-    """A `CancelledError` may also leak from the app's own code, such as an `auth` callable, and then stops nothing."""
+def is_cancellation(error: BaseException) -> bool:
+    """Neither sign is enough by itself.
+
+    A `CancelledError` may leak from the app's own code, such as an `auth` callable. And on Python 3.11, a `TaskGroup`
+    that failed leaves its task marked as cancelling.
+    """
     task = asyncio.current_task()
-    return task is not None and task.cancelling() > 0
+    return isinstance(error, asyncio.CancelledError) and task is not None and task.cancelling() > 0

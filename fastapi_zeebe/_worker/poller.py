@@ -8,7 +8,7 @@ from fastapi_zeebe._core.errors import ZeebeError
 from fastapi_zeebe._core.options import Backoff
 from fastapi_zeebe._telemetry.logs import log
 from fastapi_zeebe._telemetry.tracing import stay_quiet
-from fastapi_zeebe._worker.context import is_being_cancelled
+from fastapi_zeebe._worker.context import is_cancellation
 from fastapi_zeebe._worker.runner import Runner
 
 _AFTER_ERROR = Backoff(initial=0.1, factor=2, max=5)
@@ -26,7 +26,7 @@ class Poller:
         self.task: asyncio.Task[None] | None = None
         self._alarm = alarm
         self._failures = self._hasty_answers = 0
-        self._backlog = False
+        self._backlog = self._came_too_late = False
 
     @property
     def busy(self) -> bool:
@@ -63,7 +63,7 @@ class Poller:
             try:
                 await self._poll()
             except (Exception, asyncio.CancelledError) as error:
-                if is_being_cancelled():
+                if is_cancellation(error):
                     raise
                 if self._failures % _LOG_EVERY == 0:
                     expected = isinstance(error, ZeebeError)
@@ -81,8 +81,13 @@ class Poller:
         wait = min(context.settings.poll_wait, allowance.changes_in or context.settings.poll_wait)
         if not allowance.jobs or runner.stopping:
             self.backing_off = 0
+            if not runner.limits.enabled:
+                runner.return_waiting()
             return await self._alarm.sleep(wait)  # Never for good, so that no lost wake can end a type's work.
         options = runner.options
+        if self._came_too_late:
+            # The engine's clock may only be behind. That shows once a job seems older than the poll that brought it.
+            wait = min(wait, options.lease / 4)
         fetch = runner.handler.fetch()
         poll = Poll(
             runner.handler.type, allowance.jobs, options.lease, wait, fetch, allowance.tenants, options.use_priority
@@ -96,6 +101,7 @@ class Poller:
         self._backlog = len(jobs) >= poll.count
         if jobs:
             self._hasty_answers = 0
+            self._came_too_late = jobs[0].age > options.lease / 2
             context.tracing.refresh()
             context.metrics.refresh()
             received = context.clock.now()

@@ -19,7 +19,7 @@ from fastapi_zeebe._core.job import Job
 from fastapi_zeebe._core.options import Backoff
 from fastapi_zeebe._core.outcomes import Complete, Defer, Fail, HandBack, Outcome, ThrowError
 from fastapi_zeebe._telemetry.logs import log
-from fastapi_zeebe._worker.context import WorkerContext, is_being_cancelled
+from fastapi_zeebe._worker.context import WorkerContext, is_cancellation
 from fastapi_zeebe._worker.decide import incident
 from fastapi_zeebe._worker.lease import Lease
 from fastapi_zeebe._worker.masking import masked
@@ -66,7 +66,7 @@ async def _report_result(
                 failing_since, renewals = context.clock.now(), lease.renewals
             await _pause(job, error, failures, context)
         except (Exception, asyncio.CancelledError) as error:
-            if isinstance(error, EngineRejected | InvalidVariables) or is_being_cancelled():
+            if isinstance(error, EngineRejected | InvalidVariables) or is_cancellation(error):
                 raise
             unknown = error if isinstance(error, OutcomeUnknown) else OutcomeUnknown(f"it met {type(error).__name__}")
             now = context.clock.now()

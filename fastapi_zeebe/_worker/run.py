@@ -137,6 +137,9 @@ class Run:
     async def _run(self) -> None:
         runner, context = self._runner, self._runner.context
         outcome: Outcome | None = None
+        # The runs before it in its batch may have blocked the event loop since `start`.
+        self.started_at = context.clock.now()
+        self.limit_at = self.started_at + runner.options.max_runtime
         try:
             if self.lease.deadline <= self.started_at:
                 pass  # Another worker may have it by now.

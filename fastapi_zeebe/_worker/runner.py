@@ -49,7 +49,7 @@ class Runner:
     @property
     def unadmitted(self) -> int:
         """Jobs that will start soon, and that the limits have not counted yet."""
-        return len(self._queue) + len(self.running) - self.limits.admitted
+        return len(self._queue) + len(self.running) - self.abandoned - self.limits.admitted
 
     def wanted(self, *, backlog: bool) -> int:
         """How many jobs can start soon. With a `backlog` in the engine, some are fetched ahead."""

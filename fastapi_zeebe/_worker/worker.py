@@ -112,6 +112,8 @@ class Worker:
                 state.dead = f"the poller of {job_type!r} has died"
             elif runner.abandoned >= runner.options.concurrency:
                 state.dead = f"abandoned runs fill the slots of {job_type!r}"
+            elif runner.abandoned and runner.options.serialize_by:
+                state.dead = f"an abandoned run of {job_type!r} blocks its value of serialize_by"
             elif problem := runner.limits.problem or (poller.backing_off and "its polls fail"):
                 state.degraded = f"job type {job_type!r}: {problem}"
         return state

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 from typing import Annotated
 
 import pytest
@@ -220,3 +221,67 @@ async def test_handler_that_raises_no_ordinary_exception_only_fails_its_job(door
         await completed(job)
         assert await probes(http) == (200, 200, "ok")
     assert (events, job.retries) == (["rollback", "commit"], 2)
+
+
+async def test_abandoned_run_takes_no_room_of_a_rate_limit(door, make_zeebe):
+    zeebe, release = make_zeebe(lease=0.3, max_runtime=0.1), threading.Event()
+
+    @zeebe.job("work", rate_limit="1/second")
+    def work(hangs: bool = False):
+        release.wait(60 * hangs)
+
+    door.engine.create_job("work", {"hangs": True}, retries=1)
+    async with running(app_with_route(zeebe)):
+        try:
+            await until(lambda: zeebe.job_types()[0].abandoned)
+            await completed(door.engine.create_job("work"), within=10)
+        finally:
+            release.set()
+
+
+async def test_abandoned_run_that_blocks_its_value_fails_liveness(door, make_zeebe):
+    zeebe, release = make_zeebe(lease=0.3, max_runtime=0.1), threading.Event()
+
+    @zeebe.job("work", serialize_by="account")
+    def work(account: str):
+        release.wait(60)
+
+    door.engine.create_job("work", {"account": "a"}, retries=1)
+    async with running(app_with_route(zeebe)):
+        await in_state(zeebe, "failed")
+        assert "blocks its value" in zeebe.health().reason
+        release.set()
+        await in_state(zeebe, "ok")
+
+
+async def test_short_lease_works_though_the_engines_clock_is_behind(door, make_zeebe):
+    zeebe = make_zeebe(lease=0.8, poll_wait=3)
+
+    @zeebe.job("work")
+    async def work():
+        await asyncio.sleep(0.1)
+        raise Retry(after=60)  # A failure is sent only while the lease holds.
+
+    door.engine.runtime.clock.shift(-1000)
+    async with running(app_with_route(zeebe)):
+        await until(lambda: door.seen("activation"))
+        await asyncio.sleep(1.2)
+        job = door.engine.create_job("work")
+        await until(lambda: job.report, within=10)
+    assert job.retries == 2
+
+
+async def test_max_runtime_counts_from_when_the_handler_begins(door, make_zeebe):
+    zeebe = make_zeebe(max_runtime=1)
+
+    @zeebe.job("work")
+    async def work(blocks: bool):
+        if blocks:
+            time.sleep(1.2)  # noqa: ASYNC251
+        else:
+            await asyncio.sleep(0.05)
+
+    _, second = (door.engine.create_job("work", {"blocks": each}) for each in (True, False))
+    async with running(app_with_route(zeebe)):
+        await until(lambda: second.report)
+    assert second.state == "COMPLETED"

@@ -1,10 +1,12 @@
 """An outcome reaches the engine without a second run, and never hits the job's next holder."""
 
 import asyncio
+from contextlib import suppress
 from datetime import date
 from decimal import Decimal
 
 import pytest
+from fastapi import Depends
 
 from fastapi_zeebe import BpmnError, Defer, Job, Retry, current_job
 from tests.support.bpmn import boundary, error, process, service_task
@@ -221,3 +223,22 @@ async def test_deferral_is_sent_again(door, make_zeebe):
     async with running(app_with_route(zeebe)):
         await counted(zeebe, "deferred")
     assert job.deadline - door.engine.now() > 3_000_000
+
+
+async def test_task_group_that_failed_in_a_dependency_does_not_end_the_reports_attempts(door, make_zeebe):
+    async def fail():
+        await asyncio.sleep(0.001)
+        raise OSError
+
+    async def audit():
+        yield
+        with suppress(ExceptionGroup):
+            async with asyncio.TaskGroup() as group:
+                group.create_task(fail())
+
+    zeebe = make_zeebe()
+    runs, job = record_runs(zeebe, dependencies=[Depends(audit)]), door.engine.create_job("work")
+    door.inject("completion", REFUSALS["html"], times=1)
+    async with running(app_with_route(zeebe)):
+        await until(lambda: job.report)
+    assert (len(runs), job.state) == (1, "COMPLETED")

@@ -3,8 +3,10 @@ import itertools
 import random
 import time
 from collections import Counter
+from datetime import datetime
 
 import pytest
+from pydantic import Base64Bytes
 
 from fastapi_zeebe import (
     Backoff,
@@ -314,3 +316,42 @@ async def test_a_handler_that_replaces_another_waits_for_its_jobs(stage):
         assert len(runs) == 1
         release.set()
         await all_completed(jobs)
+
+
+@pytest.mark.parametrize(("kind", "value"), [(Base64Bytes, "3q2+7w=="), (datetime, "0001-01-01T00:00:00+01:00")])
+async def test_any_valid_value_of_serialize_by_takes_its_turn(stage, kind, value):
+    zeebe, running = Zeebe(), []
+
+    @zeebe.job("a", serialize_by="account")
+    async def a(account: kind):
+        running.append(zeebe.job_types()[0].running)
+        await asyncio.sleep(0.01)
+
+    async with stage.replica(zeebe):
+        await all_completed(stage.jobs("a", 3, {"account": value}), within=5)
+    assert running == [1, 1, 1]
+
+
+async def test_a_predicate_that_says_no_sends_back_the_jobs_that_wait(stage):
+    zeebe, said_no, finish = Zeebe(poll_wait=0.1), asyncio.Event(), asyncio.Event()
+
+    async def enabled():
+        return not said_no.is_set()
+
+    @zeebe.job("a", serialize_by="account", enabled=enabled)
+    async def a(account: str):
+        said_no.set()
+        await finish.wait()
+
+    jobs = stage.jobs("a", 10, {"account": "one"})
+    async with stage.replica(zeebe):
+        await until(lambda: zeebe.job_types()[0].counts["handed_back"] == 9, within=5)
+        finish.set()
+    assert (completed(jobs), {job.retries for job in jobs}) == (1, {3})
+
+
+async def test_tenants_may_come_from_a_generator(stage):
+    zeebe = Zeebe()
+    zeebe.job("a", tenants=(each for each in ["eu"]))(lambda: None)
+    async with stage.replica(zeebe):
+        await all_completed(stage.jobs("a", tenant_id="eu"), within=5)
