@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import itertools
 import secrets
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -31,6 +32,7 @@ from .repository import Repository
 from .user_tasks import UserTasks
 
 _PARTITION_ONE = 1 << 51
+_STEPS_PER_LOOK = 64
 
 
 class Runtime:
@@ -52,6 +54,7 @@ class Runtime:
         """Grows with each command and each alarm."""
         self._queue: deque[tuple[Step, Token, Phase]] = deque()
         self._tokens_made = self._roots_made = 0
+        self._looping_since = 0.0
 
     def schedule(self, step: Step, token: Token) -> None:
         self._queue.append((step, token, token.phase))
@@ -68,6 +71,7 @@ class Runtime:
                     self.raise_incident(token, stuck.error_type, str(stuck), retry=stuck.retry or step)
         self.revision += 1
         self._tokens_made = self._roots_made = 0
+        self._looping_since = 0
 
     def check_room(self, more_tokens: int) -> None:
         if self._tokens_made + more_tokens > limits.MAX_STEPS:
@@ -88,6 +92,10 @@ class Runtime:
         scope.steps += 1
         if scope.steps > limits.MAX_STEPS_IN_SCOPE:
             raise _endless(limits.MAX_STEPS_IN_SCOPE, f"in '{scope.element.id}'")
+        if scope.steps % _STEPS_PER_LOOK == 0:  # Heavy expressions would take minutes to get that far.
+            self._looping_since = self._looping_since or time.thread_time()
+            if time.thread_time() - self._looping_since > limits.MAX_SECONDS_IN_LOOP:
+                raise _endless(limits.MAX_SECONDS_IN_LOOP, f"in '{scope.element.id}'", "seconds")
 
     def raise_incident(
         self, token: Token, error_type: str, message: str, *, retry: Step | None = None, job: Job | None = None
@@ -292,9 +300,9 @@ class Runtime:
             raise
 
 
-def _endless(limit: int, where: str) -> Stuck:
+def _endless(limit: int, where: str, unit: str = "steps") -> Stuck:
     return Stuck(
         "UNKNOWN",
-        f"The embedded engine stopped at its limit of {limit} steps {where} without a wait state. "
+        f"The embedded engine stopped at its limit of {limit} {unit} {where} without a wait state. "
         "The model may loop endlessly.",
     )

@@ -27,6 +27,12 @@ def test_endless_loop_becomes_an_incident_that_can_be_resolved(engine, run, elem
     assert instance.state == "COMPLETED"
 
 
+def test_endless_loop_of_heavy_steps_is_stopped_by_its_time(engine, run, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_SECONDS_IN_LOOP", 0.05)
+    [incident] = run(loop_through(b.script_task("x", "=sum(for n in 1..500 return n)"))).active_incidents
+    assert "0.05 seconds in 'p' without a wait state" in incident.message
+
+
 def test_loop_that_waits_may_go_on_for_any_number_of_steps(engine, run):
     instance = run(loop_through(b.catch_event("x", b.timer("PT1S"))))
     engine.advance(limits.MAX_STEPS_IN_SCOPE * 1000)
