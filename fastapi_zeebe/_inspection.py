@@ -6,20 +6,22 @@ from typing import TYPE_CHECKING, Any
 
 from fastapi_zeebe._core.errors import ConfigurationError, needs_extra
 from fastapi_zeebe._handlers.plan import Plan
+from fastapi_zeebe._handlers.route import apps_in
 from fastapi_zeebe._zeebe import Zeebe, extensions_of
 
 if TYPE_CHECKING:
     from fastapi_zeebe._contract.findings import Finding
 
 
-def extensions_in(app: Any) -> list[Zeebe]:
-    if extensions := extensions_of(app):
+def extensions_in(app: Any) -> dict[Zeebe, Any]:
+    """Each `Zeebe`, with the app that includes it: this one, or one that is mounted in it."""
+    if extensions := {zeebe: each for each in reversed(apps_in(app)) for zeebe in extensions_of(each)}:
         return extensions
     raise ConfigurationError("the app has no Zeebe: call app.include_router(zeebe.router)")
 
 
 def plans_of(app: Any) -> list[Plan]:
-    return [plan for zeebe in extensions_in(app) for plan in zeebe._plans(app)]
+    return [plan for zeebe, its_app in extensions_in(app).items() for plan in zeebe._plans(its_app)]
 
 
 def findings_for(

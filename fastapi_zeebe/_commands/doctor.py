@@ -16,7 +16,14 @@ from fastapi_zeebe._client.connection import Connection
 from fastapi_zeebe._client.transports.proxies import origin_of, proxy_for
 from fastapi_zeebe._core.backend import Poll
 from fastapi_zeebe._core.environment import Environment
-from fastapi_zeebe._core.errors import ConfigurationError, EngineRejected, TlsRefused, Unauthorized, ZeebeError
+from fastapi_zeebe._core.errors import (
+    Backpressure,
+    ConfigurationError,
+    EngineRejected,
+    TlsRefused,
+    Unauthorized,
+    ZeebeError,
+)
 from fastapi_zeebe._core.job import DEFAULT_TENANT, Fetch
 from fastapi_zeebe._core.results import Topology
 from fastapi_zeebe._core.settings import EMBEDDED, ZeebeSettings
@@ -195,6 +202,8 @@ def _credentials(settings: ZeebeSettings, scheme: str | None, answer: Topology |
         return Result(check="credentials", status="ok", detail=detail)
     if isinstance(answer, Unauthorized):
         raise _Failed("credentials", answer, _refusal_fix(scheme, answer))
+    if isinstance(answer, Backpressure) or "its broker" in str(answer):
+        raise _Failed("address", answer, "the address is right: check the cluster's health, and try again")
     hint = "; if this port speaks TLS, use https://" if settings.rest_address.startswith("http:") else ""
     raise _Failed("address", f"no engine answers there: {answer}", _ADDRESS_FIX + hint)
 

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import BaseModel
 
@@ -77,7 +77,7 @@ def entry_for(plan: Plan) -> JobEntry:
         output=output_of(plan),
         headers=_headers(plan, camel),
         errors=list(plan.options.errors),
-        defers=Defer in returned or (Any in returned and returns_of(plan.function).defers),
+        defers=Defer in returned or returns_of(plan.function).defers,
         limits=_limits(plan.options),
     )
 

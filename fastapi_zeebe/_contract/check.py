@@ -3,17 +3,22 @@
 import inspect
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial
 from pathlib import Path
+from typing import Any
 
-from fastapi_zeebe._bpmn import EventKind
+from pydantic import TypeAdapter
+
+from fastapi_zeebe._bpmn import Element, EventKind, Kind
 from fastapi_zeebe._contract.catalogue import JobEntry, entry_for
 from fastapi_zeebe._contract.expressions import pattern_of
 from fastapi_zeebe._contract.findings import Finding, FindingKind
-from fastapi_zeebe._contract.models import Models, Site, is_among, shortened
+from fastapi_zeebe._contract.models import Models, Site, is_among, scopes_of, shortened
 from fastapi_zeebe._contract.outputs import after_middleware
 from fastapi_zeebe._contract.source import innermost
 from fastapi_zeebe._contract.spelling import Spellings, nearest
 from fastapi_zeebe._contract.variables import misspelt_variables
+from fastapi_zeebe._core.schemas import Shape, paths_of
 from fastapi_zeebe._handlers.plan import Plan
 
 _ENGINES_HEADERS = "io.camunda.zeebe:"
@@ -41,7 +46,25 @@ def check(plans: Sequence[Plan], models: Models, *, external: Sequence[str], ign
 
 def _entry(plan: Plan) -> JobEntry:
     entry = entry_for(plan)
-    return entry.model_copy(update={"output": after_middleware(plan, entry.output)})
+    either_way = {name for each in plan.inputs for name in _with_other_names(each.decoder.adapter)}
+    seen = {"input": _without(either_way, entry.input), "output": after_middleware(plan, entry.output)}
+    return entry.model_copy(update=seen)
+
+
+def _with_other_names(adapter: TypeAdapter[Any]) -> Iterator[str]:
+    """A schema shows only the first of a field's `AliasChoices`, and the others are no misspellings of it."""
+    for node in Shape(adapter.core_schema, camel=False).nodes:
+        if len(choices := paths_of(node.get("validation_alias") or "")) > 1:
+            yield from (path[0] for path in choices)
+
+
+def _without(names: set[str], schema: Any) -> Any:
+    if not names or not isinstance(schema, dict):
+        return schema
+    pruned = {key: _without(names, value) for key, value in schema.items()}
+    if "properties" in pruned:
+        pruned["properties"] = {name: each for name, each in pruned["properties"].items() if name not in names}
+    return pruned
 
 
 def _unmatched(plans: Sequence[Plan], models: Models, external: Sequence[str]) -> Iterator[Finding]:
@@ -86,15 +109,35 @@ def _unmet(models: Models, site: Site, entry: JobEntry) -> Iterator[Finding]:
             yield _at(models, site, "missing-header", header.name, nearest(header.name, site.headers), message)
     if site.kind != "task":
         return  # A listener can throw no error, and has no boundary of its own.
-    if entry.errors:
-        caught = [pattern_of(each.event.code) for each in models.events_around(site.element, EventKind.ERROR)]
-        for code in entry.errors:
-            if not any(not each.text or each.matches(code) for each in caught):
-                message = f"{handler} may throw the error {code!r}, which nothing catches"
-                yield _at(models, site, "uncaught-error", code, nearest(code, (each.text for each in caught)), message)
-    if entry.defers and site.element.kind.is_activity and not any(models.events_around(site.element, EventKind.TIMER)):
+    for code in entry.errors:
+        if models.may_go_unheard(site.element, partial(_catches, code)):
+            around = [pattern_of(each.event.code).text for each in models.events_around(site.element, EventKind.ERROR)]
+            is_caught_elsewhere = code in around or "" in around
+            where = " under one of the calls of this process" * is_caught_elsewhere
+            message = f"{handler} may throw the error {code!r}, which nothing catches{where}"
+            near = None if is_caught_elsewhere else nearest(code, around)
+            yield _at(models, site, "uncaught-error", code, near, message)
+    if entry.defers and site.element.kind.is_activity and _is_unbounded(models, site.element):
         message = f"{handler} may defer its job, and no timer bounds the wait: add a boundary timer"
         yield _at(models, site, "no-timer", entry.type, None, message)
+
+
+def _catches(code: str, event: Element) -> bool:
+    return event.event.kind is EventKind.ERROR and (not (own := pattern_of(event.event.code)).text or own.matches(code))
+
+
+def _is_unbounded(models: Models, element: Element) -> bool:
+    """A timer on another branch bounds the wait too, if that branch can end the whole scope."""
+    if not models.may_go_unheard(element, lambda each: each.event.kind is EventKind.TIMER):
+        return False
+    return not any(map(_may_end_by_timer, scopes_of(element)))
+
+
+@lru_cache(maxsize=256)
+def _may_end_by_timer(scope: Element) -> bool:
+    kinds = {(each.kind, each.event.kind) for each in scope.children}
+    ends = {(Kind.END_EVENT, EventKind.TERMINATE), (Kind.END_EVENT, EventKind.ERROR)}
+    return (Kind.INTERMEDIATE_CATCH_EVENT, EventKind.TIMER) in kinds and not ends.isdisjoint(kinds)
 
 
 def _at(models: Models, site: Site, kind: FindingKind, name: str, near: str | None, message: str) -> Finding:

@@ -3,7 +3,7 @@
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -46,6 +46,7 @@ class Models:
         self.elements = [element for process in self.processes for element in process.walk()]
         self.sites = [site for element in self.elements for site in _sites_of(element)]
         self.callers: dict[Element, list[Element]] = {process: [] for process in self.processes}
+        self._sure_callers: dict[Element, list[Element]] = {process: [] for process in self.processes}
         by_id: dict[str, list[Element]] = {}
         for process in self.processes:
             by_id.setdefault(process.id, []).append(process)
@@ -55,21 +56,36 @@ class Models:
                 for process_id in [pattern.text] if pattern.is_exact else filter(pattern.matches, by_id):
                     for process in by_id.get(process_id, ()):
                         self.callers[process].append(call)
+                        self._sure_callers[process] += [call] * pattern.is_exact
 
     def file_of(self, element: Element) -> str:
         return self._files[process_of(element)]
 
     def events_around(self, element: Element, kind: EventKind) -> Iterator[Element]:
         """The boundary events and event sub-processes' starts that listen while it runs, in its callers too."""
+        for _, events in self._outwards(element, lambda _: False, self.callers):
+            yield from (each for each in events if each.event.kind is kind)
+
+    def may_go_unheard(self, element: Element, hears: Callable[[Element], bool]) -> bool:
+        """Whether no such event listens around it, at all or under one of the calls that are sure to lead to it."""
+        if not any(any(map(hears, events)) for _, events in self._outwards(element, hears, self.callers)):
+            return True
+        ways = self._outwards(element, hears, self._sure_callers)
+        return any(self.callers.get(scope) == [] and not any(map(hears, events)) for scope, events in ways)
+
+    def _outwards(
+        self, element: Element, ends_way: Callable[[Element], bool], callers: Mapping[Element, list[Element]]
+    ) -> Iterator[tuple[Element, tuple[Element, ...]]]:
         pending, seen = [(element, False)], {(element, False)}
         while pending:
             scope, is_interrupted = pending.pop()
             # Once one event sub-process has interrupted its scope, none of them listens any more.
             events = (*scope.boundary_events, *(() if is_interrupted else scope.event_sub_process_starts))
-            yield from (each for each in events if each.event.kind is kind)
-            outer = [(scope.parent, _interrupts(scope))] if scope.parent else [(c, False) for c in self.callers[scope]]
-            pending += (each for each in outer if each not in seen)
-            seen.update(outer)
+            yield scope, events
+            if not any(map(ends_way, events)):
+                outer = [(scope.parent, _interrupts(scope))] if scope.parent else [(c, False) for c in callers[scope]]
+                pending += (each for each in outer if each not in seen)
+                seen.update(outer)
 
 
 def _interrupts(element: Element) -> bool:

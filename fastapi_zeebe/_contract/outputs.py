@@ -33,6 +33,12 @@ def output_of(plan: Plan) -> Schema:
     returns = Returns() if is_rewritten else returns_of(plan.function)
     values = schema.pop("additionalProperties", True)
     schema["properties"] = dict.fromkeys(returns.keys, {} if values is True else values)
+    for *outer, last in returns.nested if values is True else ():
+        holder = schema
+        for key in outer:
+            inner = holder["properties"][key] = holder["properties"].get(key) or {"properties": {}}
+            holder = inner
+        holder["properties"].setdefault(last, {})
     if returns.records and decoder is None:
         made = result_schema(TypeAdapter(reduce(or_, returns.records)), None, camel=camel)
         schema["properties"] |= properties_of(made)
@@ -46,8 +52,6 @@ def after_middleware(plan: Plan, output: Schema) -> Schema:
     effect = effect_of_middleware(middleware_of(plan.declaration))
     if effect is Effect.PASSES_ON or plan.declaration.is_task_listener:
         return output
-    if (name := plan.options.result) is not None:
-        return _nothing() | {"properties": {name: {}}} if effect is Effect.MAY_REWRITE else output
     if effect is Effect.MAY_REWRITE:
         return _anything()
     return output | {"additionalProperties": True}

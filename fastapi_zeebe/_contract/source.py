@@ -9,15 +9,20 @@ from typing import Any
 
 from pydantic import BaseModel, RootModel
 
+from fastapi_zeebe._core.fields import shape_of
 from fastapi_zeebe._handlers.signature import layers_of
 
 
 @dataclass(frozen=True)
 class Returns:
-    """`records` are the models that it returns as they are. `is_whole` says that it sets no more than all these."""
+    """`records` are the models that it returns as they are. `is_whole` says that it sets no more than all these.
+
+    `nested` are the paths to the keys of dicts that are written inside the result.
+    """
 
     keys: tuple[str, ...] = ()
-    records: tuple[type[BaseModel], ...] = ()
+    nested: tuple[tuple[str, ...], ...] = ()
+    records: tuple[type, ...] = ()
     defers: bool = False
     is_whole: bool = False
 
@@ -70,22 +75,42 @@ class _Reader:
             case ast.Name(name):
                 return self._local(name)
             case ast.Dict(keys):
-                return _joined([_key(each) for each in keys])
+                return _joined([*map(_key, keys), Returns(nested=tuple(_paths_in(value, ())), is_whole=True)])
             case ast.Call(ast.Name("dict"), [], keywords):
                 return _joined([_key(ast.Constant(each.arg)) for each in keywords])
             case ast.Call(ast.Name("Defer") | ast.Attribute(attr="Defer")):
                 return Returns(defers=True, is_whole=True)
-            case ast.Call(ast.Attribute(made, "model_dump"), [], options) if model := self._model(made):
+            case ast.Call(ast.Attribute(made, "model_dump"), [], options) if model := self._model(self._origin(made)):
                 return _dumped(model) if all(each.arg == "mode" for each in options) else Returns()
+        if made_class := self._dataclass(value):
+            return Returns(records=(made_class,), is_whole=True)
         model = self._model(value)
         return Returns(records=(model,), is_whole=model.model_config.get("extra") != "allow") if model else Returns()
 
+    def _origin(self, value: ast.expr) -> ast.expr:
+        """For a local name that is set only once, the expression that it is set to."""
+        if isinstance(value, ast.Name) and value.id not in self._outer:
+            match [parent for node, parent in self._parents.items() if _binds(node, value.id)]:
+                case [ast.Assign([ast.Name()], origin) | ast.AnnAssign(value=ast.expr() as origin)]:
+                    return origin
+        return value
+
+    def _class(self, value: ast.expr) -> Any:
+        """The class that this expression makes an instance of, or `None`."""
+        made = (
+            self._outer.get(value.func.id) if isinstance(value, ast.Call) and isinstance(value.func, ast.Name) else None
+        )
+        return made if inspect.isclass(made) else None
+
+    def _dataclass(self, value: ast.expr) -> Any:
+        made = self._class(value)
+        is_apps = hasattr(made, "__dataclass_fields__") and not made.__module__.startswith("fastapi_zeebe.")
+        return made if is_apps and shape_of(made) else None
+
     def _model(self, value: ast.expr) -> type[BaseModel] | None:
         """The model that this expression makes, if its fields are what it sends."""
-        if not (isinstance(value, ast.Call) and isinstance(value.func, ast.Name)):
-            return None
-        made = self._outer.get(value.func.id)
-        if not (inspect.isclass(made) and issubclass(made, BaseModel)) or issubclass(made, RootModel):
+        made: type | None = self._class(value)
+        if made is None or not issubclass(made, BaseModel) or issubclass(made, RootModel):
             return None
         return made if made.__pydantic_complete__ and not made.__pydantic_decorators__.model_serializers else None
 
@@ -110,6 +135,19 @@ class _Reader:
         return _joined(parts) if parts and name not in self._outer else Returns()
 
 
+def _binds(node: ast.AST, name: str) -> bool:
+    if isinstance(node, ast.Name):
+        return node.id == name and not isinstance(node.ctx, ast.Load)
+    return isinstance(node, ast.arg) and node.arg == name
+
+
+def _paths_in(value: ast.expr, path: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
+    for key, item in zip(value.keys, value.values, strict=True) if isinstance(value, ast.Dict) else ():
+        for name in _key(key).keys:
+            yield from [(*path, name)] if path else ()
+            yield from _paths_in(item, (*path, name))
+
+
 def _key(key: ast.expr | None) -> Returns:
     if isinstance(key, ast.Constant) and isinstance(key.value, str):
         return Returns((key.value,), is_whole=True)
@@ -127,6 +165,7 @@ def _dumped(model: type[BaseModel]) -> Returns:
 def _joined(parts: list[Returns]) -> Returns:
     return Returns(
         keys=tuple(dict.fromkeys(key for each in parts for key in each.keys)),
+        nested=tuple(dict.fromkeys(path for each in parts for path in each.nested)),
         records=tuple(dict.fromkeys(record for each in parts for record in each.records)),
         defers=any(each.defers for each in parts),
         is_whole=all(each.is_whole for each in parts),

@@ -17,7 +17,10 @@ ID_PREFIX = "fastapi-zeebe."
 _SCHEMA = "https://unpkg.com/@camunda/zeebe-element-templates-json-schema/resources/schema.json"
 _GROUPS = {"headers": "Headers", "inputs": "Inputs", "outputs": "Outputs", "retries": "Retries"}
 _TASK_EVENTS = ("creating", "assigning", "updating", "completing", "canceling")
-_FEEL_NAME = re.compile(r"[A-Za-z_]\w*")
+_FEEL_KEYWORDS = (
+    "and|between|else|every|false|for|function|if|in|instance|not|null|of|or|return|satisfies|some|then|true"
+)
+_FEEL_NAME = re.compile(rf"(?!(?:{_FEEL_KEYWORDS})$)[A-Za-z_]\w*")
 
 
 def file_name(entry: JobEntry) -> str:

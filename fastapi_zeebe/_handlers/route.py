@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 
 from fastapi import APIRouter, Response, params, routing
 from fastapi.routing import APIRoute
+from starlette.applications import Starlette
 from starlette.routing import Match
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -104,6 +105,13 @@ def announce(router: APIRouter, owner: object, markers: Sequence[params.Depends]
 def announced_in(app: Any) -> list[Any]:
     owners = (getattr(getattr(each, "endpoint", None), _OWNER, None) for each in routes_of(app))
     return list(dict.fromkeys(filter(None, owners)))
+
+
+def apps_in(app: Any) -> list[Starlette]:
+    """The app, those mounted in it, and those that middleware wraps."""
+    if not isinstance(app, Starlette):
+        return apps_in(app.app) if hasattr(app, "app") else []
+    return [app, *(inner for route in app.routes for inner in apps_in(route) if inner is not app)]
 
 
 def routes_of(app: Any) -> list[Any]:

@@ -21,13 +21,14 @@ from fastapi_zeebe._core.options import JobOptions, suggestion
 from fastapi_zeebe._core.protocols import Rig
 from fastapi_zeebe._core.results import Deployment
 from fastapi_zeebe._engine import Engine, Job, JobState, Rejection
+from fastapi_zeebe._handlers.route import apps_in
 from fastapi_zeebe._lifespan import Lifespan
 from fastapi_zeebe._zeebe import Zeebe, extensions_of
 from fastapi_zeebe.testing._clock import MovableClock
 from fastapi_zeebe.testing._coverage import Coverage, coverage, coverage_of
 from fastapi_zeebe.testing._errors import HarnessError
 from fastapi_zeebe.testing._gateway import HarnessGateway
-from fastapi_zeebe.testing._hosting import apps_in, async_client, exchange, rigged, started, under
+from fastapi_zeebe.testing._hosting import async_client, exchange, rigged, started, under
 from fastapi_zeebe.testing._instances import Instance, with_called
 from fastapi_zeebe.testing._mocks import MockJob, as_sent
 from fastapi_zeebe.testing._outcomes import JobOutcome, outcome_of

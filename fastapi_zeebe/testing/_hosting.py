@@ -18,13 +18,6 @@ _LEAST_PATIENCE = 5
 _CLIENT: dict[str, Any] = {"base_url": "http://testserver", "follow_redirects": True, "trust_env": False}
 
 
-def apps_in(app: Any) -> list[Starlette]:
-    """The app, those mounted in it, and those that middleware wraps."""
-    if not isinstance(app, Starlette):
-        return apps_in(app.app) if hasattr(app, "app") else []
-    return [app, *(inner for route in app.routes for inner in apps_in(route) if inner is not app)]
-
-
 @contextmanager
 def rigged(apps: list[Starlette], rig: Rig) -> Iterator[None]:
     if any(hasattr(app.state, _RIG) for app in apps):

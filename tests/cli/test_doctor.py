@@ -103,6 +103,8 @@ def test_something_else_answers():
         assert_fails(failures(f"{address}/operate"), "address", "ZEEBE_REST_ADDRESS")
     with serving(lambda *request: (200, "<html>")) as address:
         assert_fails(failures(address), "address", "no engine answers")
+    with serving(lambda *request: (503, {"title": "UNAVAILABLE"})) as address:
+        assert_fails(failures(address), "address", "the cluster's health")
 
 
 def test_tls(tmp_path):

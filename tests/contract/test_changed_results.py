@@ -249,6 +249,6 @@ def test_middleware_is_not_held_to_the_annotation_but_the_catalogue_keeps_it():
     assert list(catalogue(plans_of(app))[0].output["properties"]) == ["order_id"]
 
 
-def test_middleware_cannot_rename_a_named_result():
+def test_middleware_may_rename_a_named_result_too():
     first, options = sets("order_id")
-    assert names_found(app_with(renames, first, **options)) == FAULT
+    assert names_found(app_with(renames, first, **options)) == []

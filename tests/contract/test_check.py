@@ -3,8 +3,9 @@ from typing import Annotated
 
 import pytest
 from fastapi import FastAPI
+from pydantic import AliasChoices, BaseModel, Field
 
-from fastapi_zeebe import ConfigurationError, Defer, TaskHeader, Zeebe
+from fastapi_zeebe import ConfigurationError, Defer, TaskHeader, Variables, Zeebe
 from fastapi_zeebe._inspection import findings_for
 from fastapi_zeebe.testing import assert_contract
 from tests.contract.support import CAMUNDA_7, app_of, findings, found
@@ -182,3 +183,44 @@ def test_a_check_of_nothing_is_an_error():
 def test_other_peoples_models_have_only_tasks_without_handlers():
     results = findings_for(app_of({}), [shared("models")], external=(), ignore=())
     assert {each.kind for each in results} == {"no-handler"}
+
+
+def test_an_error_must_be_caught_under_every_call_that_is_sure():
+    def check(called):
+        caught = b.call_activity("one", "q", boundaries=[b.boundary("b", b.error("E"))])
+        models = b.process("p", caught, b.call_activity("two", called)), b.process("q", b.service_task("t"))
+        return findings({"t": (work, {"errors": ["E"]})}, *models)
+
+    [finding] = check("q")
+    assert (finding.kind, finding.element_id, finding.nearest) == ("uncaught-error", "t", None)
+    assert "under one of the calls" in finding.message
+    assert check("=next") == []
+
+
+def test_a_timer_that_terminates_the_scope_bounds_a_deferred_job():
+    def defers() -> dict[str, int]:
+        return Defer(5)
+
+    def model(*ending):
+        return b.process("p", b.parallel("g", b.service_task("t"), [b.catch_event("late", b.timer("P1D")), *ending]))
+
+    assert found({"t": defers}, model(b.end_event("x", b.terminate()))) == []
+    assert found({"t": defers}, model()) == [("no-timer", "t", "t", None)]
+
+
+def test_any_of_a_fields_aliases_may_be_set():
+    class Paid(BaseModel):
+        payment: str = Field(validation_alias=AliasChoices("paymentId", "paymentID"))
+
+    def ship(paid: Annotated[Paid, Variables()]) -> None: ...
+    def pay():
+        return {"paymentID": "1"}
+
+    assert found({"pay": pay, "ship": ship}, b.process("p", b.service_task("pay"), b.service_task("ship"))) == []
+
+
+def test_a_mounted_apps_handlers_are_checked():
+    Path("p.bpmn").write_text(b.process("p", b.service_task("t"), b.service_task("u")))
+    outer = FastAPI()
+    outer.mount("/v1", app_of({"t": work}))
+    assert [each.name for each in findings_for(outer, ["p.bpmn"], external=(), ignore=())] == ["u"]

@@ -91,10 +91,15 @@ def test_awkward_models():
             "p", b.service_task("a", inputs={"orderId": "=order_id"}), b.service_task("b", "=x")
         ),
         "loop.bpmn": b.process("p", b.service_task("a"), b.exclusive("g", b.when("=more", b.goto("a")), b.otherwise())),
+        "twins.bpmn": b.process(
+            "p", b.service_task("a"), b.exclusive("g", b.when("=isOk"), b.when("=is_ok"), b.otherwise())
+        ),
+        "huge.bpmn": b.process("p", b.service_task("a"), b.exclusive("g", b.when("=n > " + "9" * 400), b.otherwise())),
         "seven.bpmn": CAMUNDA_7.format(code="X", header="url"),
     }
     skipped = dict(scaffold_and_test({name: model.encode() for name, model in models.items()}))
     assert skipped.keys() == {"invalid", "loop", "seven"}
+    assert "loops until a handler gives a real result" in skipped["loop"]
 
 
 def test_what_the_model_tells_is_in_the_handlers():

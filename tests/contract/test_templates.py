@@ -92,3 +92,8 @@ def test_only_its_own_files_are_replaced(tmp_path, capsys):
 def test_camunda_7_is_refused(tmp_path):
     with pytest.raises(ConfigurationError, match="Camunda 8 only"):
         write_templates(app_of({"a": bare}, api="camunda7"), tmp_path, force=False)
+
+
+def test_a_variable_that_is_a_word_of_feel_is_quoted(tmp_path):
+    write_templates(app_of({"a": (bare, {"result": "if"})}), tmp_path, force=False)
+    assert "=`if`" in [each["binding"].get("source") for each in written(tmp_path)["a.json"]["properties"]]

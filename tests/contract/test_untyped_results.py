@@ -1,5 +1,6 @@
 """Results that only a handler's source tells of."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import pytest
@@ -43,6 +44,11 @@ def dumped():
     return Receipt().model_dump(mode="json")
 
 
+def dumped_later():
+    receipt = Receipt()
+    return receipt.model_dump()
+
+
 def dumped_by_alias():
     return Receipt().model_dump(by_alias=True)
 
@@ -61,7 +67,7 @@ def as_model():
     return Plain()
 
 
-@pytest.mark.parametrize("pay", [by_keywords, by_name, key_by_key, dumped])
+@pytest.mark.parametrize("pay", [by_keywords, by_name, key_by_key, dumped, dumped_later])
 def test_a_mapping_keeps_pythons_spelling(pay):
     assert found({"pay": pay, "ship": ship}, MODEL) == [("misspelt-variable", "ship", "paymentId", "payment_id")]
 
@@ -74,3 +80,25 @@ def test_what_is_right_or_unknown_is_not_reported(pay):
 def test_a_model_has_the_engines_spelling():
     model = b.process("p", b.service_task("pay"), b.exclusive("g", b.when("=payment_id = null"), b.otherwise()))
     assert found({"pay": as_model}, model) == [("misspelt-variable", "g", "payment_id", "paymentId")]
+
+
+def test_a_dataclass_that_it_makes_is_read():
+    @dataclass
+    class Slip:
+        paymnet_id: str
+
+    def pay():
+        return Slip("1")
+
+    assert found({"pay": pay, "ship": ship}, MODEL) == [("misspelt-variable", "ship", "paymentId", "paymnetId")]
+
+
+def test_a_dict_inside_the_result_is_read():
+    def pay():
+        return {"receipt": {"payment_id": "1"}, "note": "paid"}
+
+    def ship(receipt: Plain, note: Plain) -> None: ...
+
+    assert [each[2:] for each in found({"pay": pay, "ship": ship}, MODEL)] == [
+        ("receipt.paymentId", "receipt.payment_id")
+    ]

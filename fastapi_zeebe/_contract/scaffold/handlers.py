@@ -31,7 +31,10 @@ def handlers_source(outline: Outline, paths: Sequence[str]) -> str:
         result = names.take(f"{function.title().replace('_', '')}Result") if handler.outputs else "None"
         fields = _fields(handler.outputs)
         if fields:
-            blocks.append([f"class {result}(BaseModel):", *(_field(name, value) for name, value in fields.items())])
+            taken = {value.name for value in handler.outputs}
+            blocks.append(
+                [f"class {result}(BaseModel):", *(_field(name, value, taken) for name, value in fields.items())]
+            )
         blocks.append([*_signature(handler, function, result, outline), *_body(handler, result, fields)])
     deploy = bracketed("MODELS = [", [f"HERE / {literal(path)}" for path in paths], "]")
     wiring = ["zeebe = Zeebe(deploy=MODELS)", "zeebe.include_jobs(jobs)", "app = FastAPI()"]
@@ -59,9 +62,10 @@ def _fields(outputs: Sequence[Value]) -> dict[str, Value]:
     return {names.take(re.sub("^model_(?=dump|validate)", "the_model_", wanted[each.name])): each for each in outputs}
 
 
-def _field(name: str, value: Value) -> str:
+def _field(name: str, value: Value, variables: set[str]) -> str:
     declared = f"{name}: {value.annotation}"
-    if to_camel(name) == value.name:
+    # Without an alias, a field that is named as another's variable would clash with it.
+    if to_camel(name) == value.name and (name == value.name or name not in variables):
         return f"    {declared}"
     return "\n".join(bracketed(f"{declared} = Field(", [f"serialization_alias={literal(value.name)}"], ")", "    "))
 

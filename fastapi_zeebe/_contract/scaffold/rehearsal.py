@@ -45,7 +45,7 @@ def _run(engine: Engine, process_id: str, outline: Outline, tasks: int) -> Run:
         nonlocal jobs_left
         jobs_left -= 1
         if jobs_left < 0:
-            raise RuntimeError("the process loops until a handler gives a real result")
+            raise Rejection("the process loops until a handler gives a real result")
         return results
 
     for each in outline.handlers:

@@ -8,6 +8,7 @@ from fastapi_zeebe._contract.expressions import Path, constant_of, evaluated_aft
 from fastapi_zeebe._contract.models import Models
 
 _TEXT = "example"
+_LARGEST = 1e308
 _NAME = r"(?<![\w.])([A-Za-z_][\w.]*)"
 _ALONE = re.compile(rf"=\s*(?:not\s*\(\s*)?{_NAME}\s*\)?\s*")
 _COMPARED = re.compile(rf'{_NAME}\s*(?:[<>!]?=|[<>])\s*(true\b|false\b|"[^"\\]*"|-?\d+(?:\.\d+)?)')
@@ -24,7 +25,9 @@ class Samples:
                     self._fields.setdefault(path[:-1], {})[path[-1]] = None
                 for name, constant in _COMPARED.findall(written[1:]) if written.startswith("=") else ():
                     value = constant_of(f"={constant}")
-                    self._note(name, float(value) if isinstance(value, Decimal) else value)
+                    if isinstance(value, Decimal):
+                        value = max(-_LARGEST, min(float(value), _LARGEST))
+                    self._note(name, value)
             for flow in element.outgoing:
                 self._note_alone(flow.condition, True)
             self._note_alone(element.event.correlation_key, _TEXT)
