@@ -11,6 +11,7 @@ from fastapi_zeebe._core.encoding import Encoder
 from fastapi_zeebe._core.errors import InvalidVariables
 from fastapi_zeebe._core.options import suggestion
 from fastapi_zeebe._engine import JobState
+from fastapi_zeebe._engine.records import HistoryEntry
 from fastapi_zeebe.testing._errors import HarnessError
 from fastapi_zeebe.testing._mocks import as_sent, as_shown
 from fastapi_zeebe.testing._stacks import traceback_of
@@ -19,6 +20,7 @@ __tracebackhide__ = True
 
 _STEPS_SHOWN = 40
 _JOBS_SHOWN = 5
+_BODY = "MULTI_INSTANCE_BODY"
 _JOB_STATES = {
     JobState.ACTIVATED: "is held or deferred",
     JobState.BACKING_OFF: "waits for its back-off, which advance() lets pass",
@@ -79,9 +81,8 @@ class Instance:
 
     @property
     def passed(self) -> list[str]:
-        """The id of each element that has completed, in order, as often as it did."""
-        history = self._record.history
-        return [step.element_id for step in history if step.event == "completed" and step.kind != "PROCESS"]
+        """The id of each element that has completed, in order, as often as it did. A multi-instance counts once."""
+        return [step.element_id for step in _whole_steps(self._record) if step.event == "completed"]
 
     @property
     def incidents(self) -> list[OpenIncident]:
@@ -155,10 +156,15 @@ class Instance:
         yield f"Instance {record.key} of {record.process_id!r} is {record.state}"
         if record.active_elements:
             yield f"  waiting at: {_listed(list(dict.fromkeys(record.active_elements)))}"
+        for gateway, arrived in (
+            pair for token in record.tokens if token.ended is None for pair in (token.joins or {}).items()
+        ):
+            missing = [flow.source.id for flow in gateway.incoming if flow not in arrived]
+            yield f"  join {gateway.id!r} waits for: {_listed(missing)}"
         steps = [
             step.element_id + " (interrupted)" * (step.event == "terminated")
-            for step in record.history
-            if step.event in ("completed", "terminated") and step.kind != "PROCESS"
+            for step in _whole_steps(record)
+            if step.event in ("completed", "terminated")
         ]
         yield f"  path: {'... > ' * (len(steps) > _STEPS_SHOWN)}{' > '.join(steps[-_STEPS_SHOWN:]) or 'nothing yet'}"
         for incident in record.active_incidents[:_JOBS_SHOWN]:
@@ -180,7 +186,7 @@ class Instance:
             return False
 
     def _path(self) -> list[str]:
-        return [step.element_id for step in self._record.history if step.event in ("completed", "taken")]
+        return [step.element_id for step in _whole_steps(self._record) if step.event in ("completed", "taken")]
 
     def _known(self, *element_ids: str) -> list[str]:
         """With a typo, `assert_not_passed` could never fail."""
@@ -204,6 +210,16 @@ def with_called(record: _engine.Instance) -> list[_engine.Instance]:
             child.instance for token in each.tokens for child in token.children.values() if child.instance is not each
         )
     return found
+
+
+def _whole_steps(record: _engine.Instance) -> list[HistoryEntry]:
+    """Without the process itself, and without iterations, which have the id of their multi-instance."""
+    bodies = {step.element_id for step in record.history if step.kind == _BODY}
+    return [
+        step
+        for step in record.history
+        if step.kind != "PROCESS" and (step.element_id in bodies) == (step.kind == _BODY)
+    ]
 
 
 def _listed(element_ids: list[str]) -> str:

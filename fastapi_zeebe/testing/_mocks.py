@@ -7,9 +7,11 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
+from fastapi_zeebe._client.camunda8.jobs import write_result
 from fastapi_zeebe._client.channel import milliseconds, to_json
 from fastapi_zeebe._core.encoding import Encoder
 from fastapi_zeebe._core.job import HIDDEN
+from fastapi_zeebe._core.listeners import AdHocResult, UserTaskResult
 from fastapi_zeebe._core.outcomes import CHOSEN, BpmnError, Incident, Retry, Snooze
 from fastapi_zeebe._engine import Engine, Job
 from fastapi_zeebe.testing._errors import HarnessError
@@ -20,6 +22,13 @@ def as_sent(encoder: Encoder, variables: Any) -> dict[str, Any]:
     """Variables as the engine would get them from the client."""
     sent: dict[str, Any] = json.loads(to_json(encoder.variables(variables)))
     return sent
+
+
+def _completion(encoder: Encoder, returned: Any) -> tuple[dict[str, Any], dict[str, Any] | None]:
+    """Its variables, and the answer of a listener or of an ad-hoc sub-process's job."""
+    if not isinstance(returned, UserTaskResult | AdHocResult):
+        return as_sent(encoder, returned), None
+    return as_sent(encoder, getattr(returned, "variables", None)), as_sent(encoder, write_result(returned))
 
 
 def as_shown(variables: dict[str, Any]) -> dict[str, Any]:
@@ -63,14 +72,14 @@ class MockJob(Settling):
         if inspect.iscoroutinefunction(result):
             raise HarnessError("a mock answers at once, so its function cannot be async: use `def`")
         self.calls: list[MockedJob] = []
-        self._result = result if callable(result) else as_sent(encoder, result)
+        self._result = result if callable(result) else _completion(encoder, result)
         self._error = BpmnError(error) if isinstance(error, str) else error() if isinstance(error, type) else error
         self._engine = engine
         self._encoder = encoder
         self._settle = settle
         self._on_error = on_error
 
-    def _answer(self, job: Job) -> dict[str, Any] | None:
+    def _answer(self, job: Job) -> None:
         call = MockedJob(
             key=str(job.key),
             type=job.type,
@@ -85,13 +94,16 @@ class MockJob(Settling):
         error: BaseException | None = self._error
         if error is None:
             try:
-                return as_sent(self._encoder, self._result(call) if callable(self._result) else self._result)
+                given = self._result
+                variables, result = _completion(self._encoder, given(call)) if callable(given) else given
             except BaseException as raised:  # What pytest.fail raises is no Exception.
                 error = raised
+            else:
+                self._engine.complete_job(job.key, variables, result=result)
+                return
         meant = error is self._error or isinstance(error, CHOSEN)
         self._on_error(job.key, error, meant)
         self._report(job, error if meant else Incident(f"the mock raised {type(error).__name__}"))
-        return None
 
     def _report(self, job: Job, error: BaseException) -> None:
         if isinstance(error, BpmnError):

@@ -11,7 +11,20 @@ import pytest
 from pydantic import BaseModel
 
 from fastapi_zeebe.testing import Harness, HarnessError
-from tests.support.bpmn import call_activity, exclusive, otherwise, process, service_task, user_task, when
+from tests.support.bpmn import (
+    boundary,
+    call_activity,
+    exclusive,
+    multi_instance,
+    otherwise,
+    parallel,
+    process,
+    service_task,
+    task,
+    timer,
+    user_task,
+    when,
+)
 from tests.support.needs import need
 
 SPLIT = process("p", service_task("divide", retries=1), user_task("review"), service_task("elsewhere"))
@@ -142,3 +155,20 @@ def test_a_boolean_is_no_number(app, actual, expected):
         instance = h.instance(h.client.start_process("p", {"flag": actual})).assert_variables(flag=actual)
     with pytest.raises(AssertionError, match="flag"):
         instance.assert_variables(flag=expected)
+
+
+def test_a_multi_instance_has_passed_only_as_a_whole(app):
+    each, late = multi_instance("=[1, 2]", sequential=True), boundary("late", timer("PT1H"))
+    model = process("p", task("all", loop=each), user_task("some", loop=each, boundaries=[late]))
+    with Harness(app, deploy=model) as h:
+        instance = h.instance(h.client.start_process("p"))
+        h.complete_user_task("some")
+        h.advance(3600)
+    assert instance.assert_completed().assert_not_passed("some").passed.count("all") == 1
+
+
+def test_a_failed_assertion_names_the_join_that_waits(app):
+    with Harness(app, deploy=process("p", parallel("both", task("quick"), user_task("slow")))) as h:
+        instance = h.instance(h.client.start_process("p"))
+    with pytest.raises(AssertionError, match=r"join 'both.*' waits for: 'slow'"):
+        instance.assert_completed()

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from fastapi_zeebe import (
     AdHocResult,
     BpmnError,
+    Conflict,
     Defer,
     Incident,
     Job,
@@ -20,7 +21,7 @@ from fastapi_zeebe import (
     UserTaskResult,
 )
 from fastapi_zeebe.testing import AsyncHarness, Harness, HarnessError
-from tests.support.bpmn import boundary, error, process, service_task
+from tests.support.bpmn import ad_hoc, boundary, error, process, service_task, task, user_task
 
 ONE_TASK = process("p", service_task("work", headers={"region": "eu"}, boundaries=[boundary("refused", error("NO"))]))
 
@@ -263,3 +264,17 @@ def test_run_job_runs_listeners_and_ad_hoc_jobs(app, zeebe):
 def test_a_wrong_type_is_named(runs, h, call):
     with pytest.raises(HarnessError, match=r"'wrok'.*'work'"):
         getattr(h, call)("wrok")
+
+
+def test_a_mock_may_answer_as_a_listener_or_for_an_ad_hoc_sub_process(app):
+    models = {
+        "p.bpmn": process("p", ad_hoc("tools", task("t"), type="agent")),
+        "q.bpmn": process("q", user_task("u", task_listeners=[("completing", "guard")])),
+    }
+    with Harness(app, deploy=models) as h:
+        h.mock_job("agent", AdHocResult(completed=True, variables={"answer": 42}))
+        h.mock_job("guard", lambda job: UserTaskResult.deny("not yet"))
+        assert h.instance(h.client.start_process("p")).assert_completed().variables == {"answer": 42}
+        h.client.start_process("q")
+        with pytest.raises(Conflict, match="not yet"):
+            h.complete_user_task("u")

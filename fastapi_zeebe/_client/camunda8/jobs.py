@@ -93,7 +93,7 @@ class Camunda8Jobs:
         if isinstance(outcome, Complete):
             verb, body = "/completion", {"variables": outcome.variables}
             if outcome.result is not None:
-                body["result"] = _write_result(outcome.result)
+                body["result"] = write_result(outcome.result)
         elif isinstance(outcome, ThrowError):
             verb = "/error"
             message = outcome.message[:_LONGEST_MESSAGE]
@@ -124,7 +124,7 @@ def given(**fields: Any) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def _write_result(result: UserTaskResult | AdHocResult) -> dict[str, Any]:
+def write_result(result: UserTaskResult | AdHocResult) -> dict[str, Any]:
     if isinstance(result, AdHocResult):
         pairs: list[tuple[str, Any]] = [(each, {}) if isinstance(each, str) else each for each in result.activate]
         return {
