@@ -76,6 +76,9 @@ class AroundCall(Protocol):
     async def __call__(self, call: Call, resource: Any, /) -> Outcome:
         """`resource` is the value of `dependency`: the same one that the handler gets."""
 
+    async def recall(self, call: Call, resource: Any, error: Exception, /) -> Outcome:
+        """A dependency raised `error` before the call. Give the outcome that this job has had already, or raise."""
+
 
 @dataclass(slots=True)
 class ServiceState:

@@ -23,12 +23,28 @@ current_call: ContextVar["Call"] = ContextVar("fastapi_zeebe.call")
 
 
 class Call:
-    """Every variable is validated here, before any dependency opens."""
+    """Every variable is validated here, before any dependency opens.
 
-    __slots__ = ("arguments", "error", "job", "left_open", "outcome", "plan", "solved", "thread_is_running")
+    With an `obstacle`, which is what a dependency raised in an earlier call, it only recalls the job's outcome.
+    """
 
-    def __init__(self, plan: "Plan", job: Job) -> None:
+    __slots__ = (
+        "arguments",
+        "entered",
+        "error",
+        "job",
+        "left_open",
+        "obstacle",
+        "outcome",
+        "plan",
+        "solved",
+        "thread_is_running",
+    )
+
+    def __init__(self, plan: "Plan", job: Job, obstacle: Exception | None = None) -> None:
         self.plan = plan
+        self.obstacle = obstacle
+        self.entered = False
         self.job = job
         self.arguments = [each.read(job) for each in plan.arguments]
         self.solved: dict[str, Any] = {}
@@ -47,10 +63,15 @@ class Call:
         """The dependencies are open. Whatever goes wrong leaves as an `Exception`, so that they roll back."""
         around, cancellation = self.plan.around, self.job.cancellation
         resource = solved.pop(AROUND_RESOURCE, None)
-        self.solved = solved
+        self.solved, self.entered = solved, True
         try:
             cancellation.check()
-            self.outcome = await (self.proceed() if around is None else around(self, resource))
+            if around is None:
+                self.outcome = await self.proceed()
+            elif self.obstacle is None:
+                self.outcome = await around(self, resource)
+            else:
+                self.outcome = await around.recall(self, resource, self.obstacle)
         except BaseException as error:
             raise self.failed(error)  # noqa: B904 - it is the same error, or chains it
         finally:

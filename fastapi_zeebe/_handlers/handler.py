@@ -19,6 +19,7 @@ from fastapi_zeebe._core.outcomes import HandBack, Incident, Outcome, Retry
 from fastapi_zeebe._handlers.call import NOTHING, Call, as_exception, current_call
 from fastapi_zeebe._handlers.plan import Host, Plan
 from fastapi_zeebe._handlers.results import as_result
+from fastapi_zeebe._handlers.route import JobRoute
 from fastapi_zeebe._handlers.router import Declaration, Middleware, exception_handlers_for, middleware_of
 
 _WORTH_A_RETRY = (408, 409, 429)
@@ -82,9 +83,19 @@ class JobHandler:
         if plan.route is None:
             await call.enter({})
             return call.outcome
+        try:
+            return await self._solve(plan.route, call)
+        except Exception as error:
+            if plan.recall_route is None or call.entered or job.cancelled:
+                raise
+            # What an earlier delivery has committed may be just what a dependency now objects to.
+            job.cancellation.allow()
+            return await self._solve(plan.recall_route, Call(plan, job, error))
+
+    async def _solve(self, route: JobRoute, call: Call) -> Outcome:
         current_call.set(call)
         try:
-            await plan.route(self._host.app, self._host.state)
+            await route(self._host.app, self._host.state)
         except (FastAPIError, UnboundLocalError):
             if call.error is None:
                 raise

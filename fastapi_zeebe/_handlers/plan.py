@@ -37,6 +37,7 @@ class Plan:
     Attributes:
         inputs: The data that the handler and its dependencies read.
         route: `None` for a handler without dependencies, which is called directly.
+        recall_route: Opens only what `around` needs.
         overrides: The app's dependency overrides that it was made for.
     """
 
@@ -65,6 +66,7 @@ class Plan:
         dependencies = [stand_ins.marker_for(each) for each in declaration.dependencies]
         if self.around is not None:
             signature.append(keyword(AROUND_RESOURCE, default=stand_ins.marker_sharing(self.around.dependency)))
+        self.recall_route = JobRoute(signature[-1:], ()) if self.around is not None else None
         self.route = JobRoute(signature, dependencies) if signature or dependencies else None
         self.needs_lifespan = stand_ins.needs_lifespan
         self.arguments = stand_ins.arguments

@@ -75,7 +75,8 @@ def _unfetched(error: VariableNotFetched) -> str:
 
 def _describe(error: BaseException, with_text: bool) -> str:
     frames = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-    libraries = (_PACKAGE, sysconfig.get_path("purelib"), sysconfig.get_path("stdlib"))
+    # Code that a library generates has a name in angle brackets.
+    libraries = (_PACKAGE, "<", sysconfig.get_path("purelib"), sysconfig.get_path("stdlib"))
     own = [each for each in frames if not each[0].co_filename.startswith(libraries)]
     text = type(error).__name__
     for code, line in (own or frames)[-1:]:

@@ -13,7 +13,8 @@ from typing import Any, NoReturn, TypeAlias
 from weakref import WeakKeyDictionary
 
 from sqlalchemy import Row, Table, bindparam, select, update
-from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.exc import InvalidRequestError, SQLAlchemyError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.orm import Session, scoped_session
 from sqlalchemy.util import ThreadLocalRegistry
 
@@ -31,7 +32,9 @@ from fastapi_zeebe.sql._transaction import has_uncommitted_writes, sessions_used
 Key: TypeAlias = str | Callable[[Job], Any] | None
 
 _AFTER_CONTENTION = 0.1
-_COMMITTED = "the handler is under store.once, which commits for it: call session.flush() in place of commit()"
+_COMMITTED = (
+    "the handler is under store.once, which commits for it: call session.flush() in place of commit(), and no begin()"
+)
 _OTHER_SESSION = (
     "the handler left writes in another session than that of store.once: "
     "get its session from the very dependency that SqlStore(session=...) names"
@@ -64,6 +67,12 @@ class Inbox:
                 if earlier := connection.execute(self._find, {"marker": marker["id"]}).first():
                     return earlier  # Unless it was pruned between the two statements.
         return None
+
+    def find(self, marker_id: str, session: Session) -> Row[Any, Any, Any] | None:
+        with own_sql("reading the marker of store.once"):
+            if not session.in_transaction():
+                session.begin()
+            return session.connection().execute(self._find, {"marker": marker_id}).first()
 
     def finish(self, marker_id: str, result: str, session: Session) -> None:
         session.flush()  # An error of the handler's own writes stays the app's, for its exception handlers.
@@ -112,10 +121,20 @@ class Once:
                 veto_commits(blocking(session), None)
                 if not isinstance(error, StoreError):
                     raise
-                if not error.is_contention:
-                    raise Retry(str(error)) from None
-                log.warning("the job goes back with its retries intact, as the database is busy: %s", error)
-                raise Snooze(_AFTER_CONTENTION) from None
+                raise _to_try_again(error) from None
+
+    async def recall(self, call: Call, resource: Any, error: Exception, /) -> Outcome:
+        if isinstance(error, PoolTimeout):
+            raise _to_try_again(StoreError("opening a dependency", error))
+        session, marker = _own_session(resource), await self._marker(call)
+        try:
+            earlier = await run(session, partial(self.inbox.find, marker["id"]), call.in_thread)
+        except StoreError as unknown:
+            raise _to_try_again(unknown) from None
+        if earlier is None or earlier.job_key != call.job.key:  # A dependency may refuse another job with this key.
+            raise error
+        await run(session, Session.rollback, call.in_thread)
+        return self._replay(earlier, marker, call.job)
 
     async def _marker(self, call: Call) -> dict[str, Any]:
         job, inputs = call.job, call.inputs
@@ -153,6 +172,13 @@ class Once:
         return _stored.load_result(earlier.result)
 
 
+def _to_try_again(error: StoreError) -> Retry | Snooze:
+    if not error.is_contention:
+        return Retry(str(error))
+    log.warning("the job goes back with its retries intact, as the database is busy: %s", error)
+    return Snooze(_AFTER_CONTENTION)
+
+
 def _own_session(resource: object) -> AnySession:
     try:
         if isinstance(resource, scoped_session) and isinstance(resource.registry, ThreadLocalRegistry):
@@ -175,7 +201,12 @@ async def _guarded(call: Call, session: Session) -> Complete | Defer:
 
     veto_commits(session, refuse)
     with sessions_used() as used:
-        outcome = await call.proceed()
+        try:
+            outcome = await call.proceed()
+        except InvalidRequestError as error:
+            if "already begun" in str(error):  # `with session.begin():`, which would commit.
+                raise Incident(_COMMITTED) from None
+            raise
     others = [each for each in used if each is not session and each.bind is session.bind]
     if any(map(has_uncommitted_writes, others)):  # The marker would vouch for writes that may never be made.
         raise Incident(_OTHER_SESSION)

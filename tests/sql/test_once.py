@@ -11,6 +11,7 @@ from fastapi import Depends
 from pydantic import BaseModel, Field
 from sqlalchemy import create_engine, event, text
 from sqlalchemy.exc import IntegrityError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.orm import Session, scoped_session, sessionmaker
 
 from fastapi_zeebe import BpmnError, ConfigurationError, Defer, Job, UserTaskResult, Zeebe
@@ -521,3 +522,55 @@ async def test_unusual_session_works_or_is_refused_by_name(tmp_path, make, probl
         outcome = await h.run_job("work")
     engine.dispose()
     assert outcome.completed if problem is None else (outcome.retries == 0 and problem in outcome.message)
+
+
+async def test_repeat_gets_its_result_though_a_dependency_now_objects(open_shop, variant):
+    shop = open_shop(variant)
+
+    def still_open():
+        if shop.notes:
+            raise BpmnError("CLOSED")
+
+    @shop.zeebe.job("close", dependencies=[Depends(still_open)])
+    @shop.store.once(key="order_id")
+    async def close(order_id: str, session: shop.Session):
+        session.add(Note(text=order_id))
+        return {"closed": True}
+
+    async with shop.harness() as h:
+        again = await h.redeliver(await h.run_job("close", {"orderId": "A"}))
+        assert (again.completed, again.variables) == (True, {"closed": True})
+        assert [(await h.run_job("close", {"orderId": each})).error_code for each in "AB"] == ["CLOSED"] * 2
+    assert shop.notes == ["A"]
+
+
+async def test_dependency_that_gets_no_connection_spends_no_retry(open_shop):
+    def load():
+        raise PoolTimeout
+
+    shop = open_shop()
+    shop.zeebe.job("work", dependencies=[Depends(load)])(shop.store.once()(lambda: None))
+    async with shop.harness() as h:
+        outcome = await h.run_job("work", retries=3)
+    assert (outcome.completed, outcome.retries) == (False, 3)
+
+
+async def test_begin_inside_the_handler_is_an_incident(open_shop):
+    shop = open_shop()
+    handling(shop, Session.begin)
+    async with shop.harness() as h:
+        outcome = await h.run_job("work")
+    assert (outcome.retries, "no begin()" in outcome.message) == (0, True)
+    assert_nothing_is_left(shop)
+
+
+async def test_error_of_the_apps_own_sql_is_placed_in_the_apps_code(open_shop):
+    shop = open_shop("sqlite sync")
+
+    @shop.zeebe.job("work")
+    def insert_nothing(session: shop.Session):
+        session.add(Note(text=None))
+        session.commit()
+
+    async with shop.harness() as h:
+        assert "IntegrityError at test_once.py" in (await h.run_job("work")).message
