@@ -92,7 +92,12 @@ def _merge(typed: Any, as_json: Any) -> Any:
     if type(as_json) is dict:
         if isinstance(typed, dict):
             if len(typed) == len(as_json) and any(type(key) is not str for key in typed):
-                as_json = dict(zip(typed, as_json.values(), strict=True))  # JSON mode has made text of the keys.
+                # JSON mode has made text of the keys, perhaps by a serialiser.
+                pairs = zip(typed.items(), as_json.items(), strict=True)
+                return {
+                    key if _json_text({key: 0}) == _json_text({text: 0}) else text: _merge(item, dumped)
+                    for (key, item), (text, dumped) in pairs
+                }
             return {key: _merge(typed.get(key), item) for key, item in as_json.items()}
         fields = fields_of(typed.__class__, False)
         held = {key: getattr(typed, fields[key].attribute, None) for key in as_json.keys() & fields.keys()}

@@ -106,9 +106,10 @@ class Encoder:
 
     def _mapping(self, value: Mapping[Any, Any], source: Any, depth: int) -> dict[str, Any]:
         fields = fields_of(source.__class__, self.camel) if value is not source else {}
-        sources = source if value is source or (not fields and isinstance(source, Mapping)) else {}
-        if fields and not fields.keys() <= value.keys():
+        sources = source
+        if value is not source and value.keys() != (source if type(source) is dict else fields).keys():
             _refuse_unloaded(source, fields)
+            sources = _origins_by_key(value, source)
         encoded = {}
         for key, item in value.items():
             field = fields.get(key)
@@ -122,8 +123,8 @@ class Encoder:
                 chosen = to_jsonable_python(item) if field and field.as_json else item
                 encoded[name] = self._plain(chosen, origin, depth + 1)
             except _Refused as refused:
-                # Below the variables themselves, a mapping's keys are data.
-                refused.path = f".{name if field or not depth else '*'}{refused.path}"
+                # Below the variables themselves, a mapping's keys are data. So is one that is no name.
+                refused.path = f".{name if field or (not depth and name.isidentifier()) else '*'}{refused.path}"
                 raise
         return encoded
 
@@ -141,6 +142,8 @@ class Encoder:
         plain = self._plain(key, key, 1)
         if isinstance(plain, list | dict) or plain is None:
             raise _Refused(f"a mapping has a key of type {type(key).__name__}")
+        if isinstance(plain, bool):
+            return str(plain).lower()
         return plain.isoformat() if isinstance(plain, date) else str(plain)
 
     def _scalar(self, value: Any, source: Any, depth: int) -> Any:
@@ -191,6 +194,22 @@ def _origins(dumps: Collection[Any], source: Any) -> Collection[Any]:
     return [
         origin(dump, held[index : index + 1] if len(held) == len(dumps) else []) for index, dump in enumerate(dumps)
     ]
+
+
+def _origins_by_key(dump: Mapping[Any, Any], source: Any) -> Mapping[Any, Any]:
+    """For the keys that are not fields: a mapping's own, a model's extra ones, and those that a serialiser has made."""
+    if isinstance(source, SEQUENCES):
+        return dict(zip(dump, _origins(dump.values(), source), strict=True))
+    if isinstance(source, Mapping):
+        kept = dump.keys() <= source.keys()
+        return source if kept else {**dict(zip(dump, _origins(dump.values(), source), strict=True)), **source}
+    if not is_record(source):
+        return {}
+    fields = fields_of(source.__class__, False).keys()
+    wrapped = {
+        key: source for key, item in dump.items() if type(item) is dict and item.keys() >= fields > dump.keys() & fields
+    }
+    return wrapped | (getattr(source, "__pydantic_extra__", None) or {})
 
 
 def _refuse_unloaded(source: Any, fields: dict[str, Field]) -> None:

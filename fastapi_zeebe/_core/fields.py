@@ -72,14 +72,31 @@ def is_json_only(schema: Schema) -> bool:
 
 
 def chooses_json_form(schema: Schema, shape: Shape) -> bool:
-    """Whether such a serialiser gets a value of a kept type, outside any record that the schema holds."""
-    serialised = filter(is_json_only, shape.outside_records(schema))
-    return any(each["type"] in _KEPT for outer in serialised for each in shape.outside_records(outer))
+    """Whether such serialisers stand in for pydantic's at every value of a kept type, in a schema without models.
+
+    Their text may by chance equal pydantic's own, which would then be taken for the value itself.
+    """
+    nodes = list(shape.outside_records(schema))
+    if any(each["type"] in ("model", "dataclass") and not each.get("root_model") for each in nodes):
+        return False
+    kept = {id(each) for each in nodes if each["type"] in _KEPT}
+    replaced = {id(each) for outer in filter(_replaces_form, nodes) for each in shape.outside_records(outer)}
+    return bool(kept) and kept <= replaced
+
+
+def _replaces_form(schema: Schema) -> bool:
+    """One that wraps pydantic's, or that is declared to give a kept type, may well pass the value on."""
+    if not is_json_only(schema) or schema["serialization"]["type"] == "function-wrap":
+        return False
+    return schema["serialization"].get("return_schema", {}).get("type") not in _KEPT
 
 
 def _written_as_json(record: type) -> Iterator[str]:
     if (shape := shape_of(record)) is None or (schema := shape.unwrap(shape.root, RECORDS)) is None:
         return
+    serializers = getattr(getattr(record, "__pydantic_decorators__", None), "field_serializers", {})
+    if any("*" in each.info.fields for each in serializers.values()):
+        return  # It gets every field, and passes most of them on.
     fields = schema["fields"]
     named = dict(fields) if isinstance(fields, Mapping) else {each["name"]: each for each in fields}
     named |= {each["property_name"]: each for each in schema.get("computed_fields", ())}

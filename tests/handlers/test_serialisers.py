@@ -7,7 +7,16 @@ from decimal import Decimal
 from typing import Annotated, Any
 
 import pytest
-from pydantic import BaseModel, Field, PlainSerializer, RootModel, WrapSerializer, computed_field, field_serializer
+from pydantic import (
+    BaseModel,
+    Field,
+    PlainSerializer,
+    RootModel,
+    WrapSerializer,
+    computed_field,
+    field_serializer,
+    model_serializer,
+)
 from typing_extensions import TypeAliasType
 
 from tests.handlers.support import run
@@ -79,6 +88,31 @@ class Lines(BaseModel):
     all_lines: set[Line]
 
 
+Day = Annotated[date, PlainSerializer(lambda value: f"{value:%d.%m.}", when_used="json")]
+DAY = date(2027, 1, 2)
+
+
+class Mixed(BaseModel):
+    one_pair: tuple[Day, Decimal]
+    by_day: dict[Day, Line]
+    by_flag: dict[bool, int]
+
+
+class Starred(BaseModel):
+    due_on: date
+    net_amount: Decimal
+
+    @field_serializer("*", when_used="json")
+    def _local(self, value):
+        return f"{value:%d.%m.}" if isinstance(value, date) else value
+
+
+class Wrapped(Voucher):
+    @model_serializer(mode="wrap")
+    def _wrap(self, dump):
+        return {"data": dump(self)}
+
+
 def reshaped(reshape, lines):
     class Basket(BaseModel):
         all_lines: Annotated[list[Line | Voucher] | dict[str, Line], PlainSerializer(reshape)]
@@ -106,6 +140,14 @@ ONE, TWO, VOUCHER = Line(unit_price=1), Line(unit_price=2), Voucher(face_value=5
             Envelope(the_body=[{"unit_price": 1}, ONE, Open(face_value=5, other_one=6), RootModel[Line](TWO)]),
             {"theBody": [{"unit_price": 1}, {"unitPrice": 1}, {"faceValue": 5, "other_one": 6}, {"unitPrice": 2}]},
         ),
+        (
+            Mixed(one_pair=(DAY, "7.25"), by_day={DAY: ONE}, by_flag={True: 1}),
+            {"onePair": ["02.01.", 7.25], "byDay": {"02.01.": {"unitPrice": 1}}, "byFlag": {"true": 1}},
+        ),
+        (Starred(due_on=DAY, net_amount="7.25"), {"dueOn": "02.01.", "netAmount": 7.25}),
+        (Wrapped(face_value=5), {"data": {"faceValue": 5}}),
+        (Open(face_value=5, other_one=ONE), {"faceValue": 5, "other_one": {"unitPrice": 1}}),
+        (reshaped(lambda lines: {"first": lines[0]}, [ONE, TWO]), {"allLines": {"first": {"unitPrice": 1}}}),
         (Lines(all_lines={TWO}), {"allLines": [{"unitPrice": 2}]}),
         (reshaped(lambda lines: lines[1:], [ONE, TWO]), {"allLines": [{"unitPrice": 2}]}),
         (reshaped(lambda lines: lines[::-1], [ONE, VOUCHER]), {"allLines": [{"faceValue": 5}, {"unitPrice": 1}]}),
