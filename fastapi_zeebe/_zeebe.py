@@ -40,6 +40,7 @@ from fastapi_zeebe._worker.worker import JobTypeState, Worker
 
 _EXTENSIONS = "fastapi_zeebe"
 _CHOSEN = "fastapi_zeebe.chosen"
+_ANSWERED = "fastapi_zeebe.answered"
 
 _job_owner: contextvars.ContextVar["Zeebe"] = contextvars.ContextVar("fastapi_zeebe.owner")
 
@@ -175,6 +176,11 @@ class Zeebe(JobRouter):
 
     async def __call__(self, connection: HTTPConnection) -> AsyncIterator["Zeebe"]:
         """`Depends(zeebe)` gives this object. A `get_client` or `get_zeebe` that comes after it means it too."""
+        if connection.scope.get(_ANSWERED, self) is not self:
+            raise ConfigurationError(
+                "get_client or get_zeebe has answered with another Zeebe, and FastAPI would repeat that answer for "
+                "the whole request: where a route needs both, take each one's `.client` from Depends(zeebe)"
+            )
         connection.scope[_CHOSEN] = self
         with _unavailable_as_503(connection):
             yield self
@@ -311,6 +317,7 @@ def extensions_of(app: Any) -> list[Zeebe]:
 async def get_zeebe(connection: HTTPConnection) -> Zeebe:
     """The app's `Zeebe`, as a dependency. In a job, it is the one that runs the job."""
     if chosen := connection.scope.get(_CHOSEN) or (running_job.get() and _job_owner.get(None)):
+        connection.scope[_ANSWERED] = chosen
         return chosen
     extensions = _extensions(connection)
     if not extensions:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any, Literal, TypeAlias, get_origin
 
 from fastapi import params
-from pydantic import PydanticUndefinedAnnotation, PydanticUserError
+from pydantic import AliasChoices, AliasPath, PydanticUndefinedAnnotation, PydanticUserError
 from pydantic_core import from_json
 
 from fastapi_zeebe._core.decoding import Decoder
@@ -155,6 +155,11 @@ def _default_of(parameter: Parameter) -> Any:
 def _alias(parameter: Parameter) -> str | None:
     field = parameter.field
     aliases = (field.validation_alias, field.alias) if field else ()
+    if any(isinstance(alias, AliasChoices | AliasPath) for alias in aliases):
+        raise ConfigurationError(
+            f"parameter {parameter.name!r} is one variable, of one name: put AliasChoices or AliasPath on a field of "
+            "a model, and take that with Variables()"
+        )
     return next((alias for alias in aliases if isinstance(alias, str)), None)
 
 

@@ -150,6 +150,9 @@ def _resolve(annotation: Any, function: Callable[..., Any], name: str, unknown: 
 
 def _classify(parameter: inspect.Parameter, annotation: Any) -> Parameter:
     bare, *metadata = get_args(annotation) if get_origin(annotation) is Annotated else (annotation,)
+    # `Limit | None`, where `Limit` is `Annotated[int, TaskHeader("limit")]`.
+    inside = (get_args(each)[1:] for each in union_members(bare) if get_origin(each) is Annotated)
+    metadata[:0] = [each for marks in inside for each in marks if isinstance(each, _MARKERS)]
     default = EMPTY if parameter.default is ... else parameter.default
     if isinstance(default, (params.Depends, FieldInfo, *_MARKERS)):
         metadata.append(default)

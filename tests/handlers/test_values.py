@@ -371,6 +371,7 @@ def cycle():
         (Line(unit_price=Decimal(1) / 3), "'unitPrice' cannot be sent: it is a Decimal that a double cannot hold"),
         ({"big": Decimal("1e999999")}, "'big' cannot be sent: it is a Decimal"),
         (Login(pass_word="x"), "'passWord' cannot be sent: it is a secret"),
+        ({"ann@example.org": math.nan}, "variable '*' cannot be sent"),
         ({"blob": b"\xff"}, "'blob' cannot be sent: the engine has no type for bytes"),
         ({"thing": object()}, "'thing' cannot be sent: object has no JSON form"),
         ({"keys": {1: "a", "1": "b"}}, "two keys or fields have this name"),
@@ -535,3 +536,20 @@ def test_a_name_that_was_not_fetched_is_told_only_if_it_is_no_data():
 
     assert "'spelt' was not fetched" in run(handler, {"name": ""}).message
     assert "4111" not in run(handler, {"name": "4111"}).message
+
+
+def test_a_marker_holds_inside_an_optional_type():
+    limit_header, promo = Annotated[int, TaskHeader("limit")], Annotated[str, Variable("promo-code")]
+
+    def handler(limit: limit_header | None = None, code: promo | None = None):
+        return {"got": [limit, code]}
+
+    assert run(handler, {"limit": 999, "promo-code": "X"}, headers={"limit": "5"}).variables == {"got": [5, "X"]}
+    assert run(handler, {"limit": 999}).variables == {"got": [None, None]}
+
+
+def test_a_parameter_with_a_choice_of_names_stops_start_up():
+    def handler(count: Annotated[int, Field(validation_alias=AliasChoices("qty", "quantity"))] = 1): ...
+
+    with pytest.raises(ConfigurationError, match="'count' is one variable, of one name"):
+        run(handler)

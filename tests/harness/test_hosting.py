@@ -13,7 +13,7 @@ import respx
 from fastapi import BackgroundTasks, Depends, FastAPI, Header, Request
 from fastapi.middleware.gzip import GZipMiddleware
 
-from fastapi_zeebe import ConfigurationError, NotFound, Zeebe, ZeebeClient
+from fastapi_zeebe import ConfigurationError, NotFound, Zeebe, ZeebeClient, get_client
 from fastapi_zeebe.testing import AsyncHarness, Harness, HarnessError, NeverIdle
 from tests.support.bpmn import process, service_task
 from tests.support.running import app_with
@@ -202,3 +202,24 @@ def test_run_job_names_an_override_that_no_job_can_use(app, zeebe):
         app.dependency_overrides[get_user] = from_header
         with pytest.raises(ConfigurationError, match="from_header"):
             h.run_job("work")
+
+
+def test_get_client_never_gives_the_other_extensions_client():
+    one, two = Zeebe(), Zeebe()
+    app = app_with(one)
+    app.include_router(two.router)
+
+    def client_of(zeebe):
+        return Depends(lambda _=Depends(zeebe), client=Depends(get_client): client)
+
+    @app.get("/second")
+    def second(client=client_of(two)):
+        return client is two.client
+
+    @app.get("/both")
+    def both(first=client_of(one), second=client_of(two)): ...
+
+    with Harness(app) as h:
+        assert h.http.get("/second").json() is True
+        with pytest.raises(ConfigurationError, match="where a route needs both"):
+            h.http.get("/both")
