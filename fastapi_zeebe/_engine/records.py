@@ -120,7 +120,7 @@ class Instance:
     history: list[HistoryEntry] = field(default_factory=list)
     tokens: list[Token] = field(default_factory=list)
     jobs: list[Job] = field(default_factory=list)
-    # Most instances have none of these, and four empty lists for each would double the garbage collector's work.
+    # Most instances have none of these, and the garbage collector would go over four empty lists for each.
     incidents: Sequence[Incident] = ()
     user_tasks: Sequence[UserTask] = ()
     message_subscriptions: Sequence[Subscription] = ()
