@@ -5,7 +5,6 @@ import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from enum import Enum
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Self, cast
 
@@ -17,6 +16,7 @@ from fastapi_zeebe._client.transports.embedded import EmbeddedTransport
 from fastapi_zeebe._core.backend import Backend, Publish, SearchKind, Start
 from fastapi_zeebe._core.clock import Duration, seconds
 from fastapi_zeebe._core.decoding import Decoder
+from fastapi_zeebe._core.encoding import enum_value
 from fastapi_zeebe._core.errors import ConfigurationError, NotFound, OutcomeUnknown
 from fastapi_zeebe._core.job import MESSAGE_TRACE, START_ID, running_job
 from fastapi_zeebe._core.outcomes import BpmnError, Complete, Fail, ThrowError
@@ -333,7 +333,7 @@ class ZeebeClient:
             version=version,
             variables=self._encode(variables),
             tenant=self.tenant_id,
-            business_id=None if business_id is None else str(_value_of(business_id)),
+            business_id=None if business_id is None else str(enum_value(business_id)),
             tags=[tags] if isinstance(tags, str) else tags,
         )
 
@@ -351,7 +351,7 @@ class ZeebeClient:
             return instance
 
     def _message(self, name: str, correlation_key: object, variables: Any) -> Publish:
-        correlation_key = _value_of(correlation_key)
+        correlation_key = enum_value(correlation_key)
         if isinstance(correlation_key, bool) or not isinstance(correlation_key, str | int | uuid.UUID):
             raise TypeError(
                 f"a correlation key is a string, an integer or a UUID, not {type(correlation_key).__name__}"
@@ -372,11 +372,6 @@ class ZeebeClient:
         connection = self._link.get()
         with connection.tracing.call(operation, None):
             return await connection.repeat(lambda: attempt(connection.backend), harmless=harmless)
-
-
-def _value_of(given: object) -> object:
-    """`str` of an enum's member would give its name."""
-    return given.value if isinstance(given, Enum) else given
 
 
 @lru_cache(maxsize=256)

@@ -67,17 +67,17 @@ def catalogue(plans: Iterable[Plan]) -> list[JobEntry]:
 def entry_for(plan: Plan) -> JobEntry:
     camel = plan.results.encoder.camel
     written = innermost(plan.function)
-    returned = union_members(return_type_of(plan.function))
+    returned, in_source = union_members(return_type_of(plan.function)), returns_of(plan.function)
     return JobEntry(
         type=plan.declaration.type,
         kind="task_listener" if plan.declaration.is_task_listener else "job",
         handler=f"{written.__module__}.{name_of(plan.function)}",
         description=inspect.cleandoc(written.__doc__ or ""),
         input=_input(plan, camel),
-        output=output_of(plan),
+        output=output_of(plan, returned, in_source),
         headers=_headers(plan, camel),
         errors=list(plan.options.errors),
-        defers=Defer in returned or returns_of(plan.function).defers,
+        defers=Defer in returned or in_source.defers,
         limits=_limits(plan.options),
     )
 

@@ -7,8 +7,6 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter
-
 from fastapi_zeebe._bpmn import Element, EventKind, Kind
 from fastapi_zeebe._contract.catalogue import JobEntry, entry_for
 from fastapi_zeebe._contract.expressions import pattern_of
@@ -46,14 +44,14 @@ def check(plans: Sequence[Plan], models: Models, *, external: Sequence[str], ign
 
 def _entry(plan: Plan) -> JobEntry:
     entry = entry_for(plan)
-    either_way = {name for each in plan.inputs for name in _with_other_names(each.decoder.adapter)}
+    either_way = {name for each in plan.inputs for name in _with_other_names(each.decoder.shape)}
     seen = {"input": _without(either_way, entry.input), "output": after_middleware(plan, entry.output)}
     return entry.model_copy(update=seen)
 
 
-def _with_other_names(adapter: TypeAdapter[Any]) -> Iterator[str]:
+def _with_other_names(shape: Shape) -> Iterator[str]:
     """A schema shows only the first of a field's `AliasChoices`, and the others are no misspellings of it."""
-    for node in Shape(adapter.core_schema, camel=False).nodes:
+    for node in shape.nodes:
         if len(choices := paths_of(node.get("validation_alias") or "")) > 1:
             yield from (path[0] for path in choices)
 

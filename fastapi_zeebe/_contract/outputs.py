@@ -7,18 +7,17 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from fastapi_zeebe._contract.schemas import Schema, has_own_serializer, properties_of, result_schema
-from fastapi_zeebe._contract.source import Returns, returns_of
+from fastapi_zeebe._contract.source import Returns
 from fastapi_zeebe._contract.wrappers import Effect, effect_of_decorators, effect_of_middleware
 from fastapi_zeebe._core.listeners import AdHocResult
 from fastapi_zeebe._handlers.plan import Plan
 from fastapi_zeebe._handlers.router import middleware_of
-from fastapi_zeebe._handlers.signature import return_type_of, union_members
 
 
-def output_of(plan: Plan) -> Schema:
-    """What the handler itself gives. Middleware may still change that."""
+def output_of(plan: Plan, returned: tuple[Any, ...], in_source: Returns) -> Schema:
+    """What the handler itself gives, by the types in its annotation and by its source. Middleware may change that."""
     decoder, name, camel = plan.results.decoder, plan.options.result, plan.results.encoder.camel
-    returned, decorators = union_members(return_type_of(plan.function)), effect_of_decorators(plan.function)
+    decorators = effect_of_decorators(plan.function)
     if plan.declaration.is_task_listener:
         return _nothing()
     if AdHocResult in returned:
@@ -29,8 +28,8 @@ def output_of(plan: Plan) -> Schema:
     schema = result_schema(decoder.adapter if decoder else None, name, camel=camel)
     if "properties" in schema or "anyOf" in schema:
         return schema
-    is_rewritten = decorators is Effect.MAY_REWRITE or (decoder is not None and has_own_serializer(decoder.adapter))
-    returns = Returns() if is_rewritten else returns_of(plan.function)
+    is_rewritten = decorators is Effect.MAY_REWRITE or (decoder is not None and has_own_serializer(decoder.shape))
+    returns = Returns() if is_rewritten else in_source
     values = schema.pop("additionalProperties", True)
     schema["properties"] = dict.fromkeys(returns.keys, {} if values is True else values)
     for *outer, last in returns.nested if values is True else ():

@@ -124,9 +124,8 @@ def result_schema(adapter: TypeAdapter[Any] | None, name: str | None, *, camel: 
     return _with_definitions({"type": "object"} | record, definitions)
 
 
-def has_own_serializer(adapter: TypeAdapter[Any]) -> bool:
+def has_own_serializer(shape: Shape) -> bool:
     """For the value as a whole, and not only for something in it."""
-    shape = Shape(adapter.core_schema, camel=False)
     schema: Mapping[str, Any] | None = shape.root
     while schema is not None and not _is_users(schema.get("serialization", {})):
         schema = shape.inner(schema)

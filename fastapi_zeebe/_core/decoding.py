@@ -19,6 +19,7 @@ class Decoder:
     One `for_results` reads what a handler returned, which may be an object, or a mapping in either spelling.
 
     Attributes:
+        shape: The type's core schema, walked once for all who read it.
         record_types: The models and dataclasses in the type, at any depth.
     """
 
@@ -28,7 +29,7 @@ class Decoder:
         self._validate: Callable[[Any], Any] = self.adapter.validator.validate_python
         if for_results:
             self._validate = partial(self.adapter.validator.validate_python, from_attributes=True, by_name=True)
-        self._shape = shape = Shape(self.adapter.core_schema, camel=camel)
+        self.shape = shape = Shape(self.adapter.core_schema, camel=camel)
         self.record_types: list[Any] = [each["cls"] for each in shape.nodes if each["type"] in ("model", "dataclass")]
         # By the name that pydantic looks for, the engine's name of each declared field at any depth.
         records = [each for each in shape.nodes if each["type"] in RECORDS]
@@ -50,8 +51,8 @@ class Decoder:
 
     def fields(self) -> dict[str, str] | None:
         """By engine name, Python's spelling of each top-level field. `None` if the type has no fields."""
-        record = self._shape.unwrap(self._shape.root)
-        return None if record is None else {each.engine_name: each.python_name for each in self._shape.fields(record)}
+        record = self.shape.unwrap(self.shape.root)
+        return None if record is None else {each.engine_name: each.python_name for each in self.shape.fields(record)}
 
     def _explain(self, error: ValidationError, name: str) -> str:
         problems: dict[str, None] = {}

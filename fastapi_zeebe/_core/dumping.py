@@ -22,9 +22,7 @@ _JSON_SETTINGS = ("ser_json_bytes", "ser_json_timedelta", "ser_json_temporal")
 class Dumper:
     """`has_serializers` says whether the app has given the type any."""
 
-    def __init__(self, adapter: TypeAdapter[Any]) -> None:
-        adapter.rebuild(raise_errors=True)
-        shape = Shape(adapter.core_schema, camel=False)
+    def __init__(self, adapter: TypeAdapter[Any], shape: Shape) -> None:
         self._serializer = adapter.serializer
         self._modes_differ = _modes_differ(shape)
         self._is_open = any(each["type"] == "any" for each in shape.nodes)
@@ -48,7 +46,9 @@ class Dumper:
 
 @lru_cache(maxsize=1024)
 def dumper_of(kind: type) -> Dumper:
-    return Dumper(TypeAdapter(kind))
+    adapter: TypeAdapter[Any] = TypeAdapter(kind)
+    adapter.rebuild(raise_errors=True)
+    return Dumper(adapter, Shape(adapter.core_schema, camel=False))
 
 
 def _modes_differ(shape: Shape) -> bool:
@@ -110,11 +110,11 @@ def _merge(typed: Any, as_json: Any) -> Any:
 
 def _counterparts(typed: list[Any], as_json: list[Any]) -> list[Any]:
     """A set's two dumps differ in order, and a serialiser may have filtered or sorted one of them."""
-    in_place = typed if len(typed) == len(as_json) else [None] * len(as_json)
-    by_text = {_json_text(each): each for each in typed}
-    by_text.pop(None, None)
+    known = [(_json_text(each), each) for each in typed]
+    by_text = {text: each for text, each in known if text is not None}
+    in_place = known if len(known) == len(as_json) else [(_json_text(None), None)] * len(as_json)
     pairs = zip(in_place, map(_json_text, as_json), strict=True)
-    return [each if _json_text(each) == text else by_text.get(text, each) for each, text in pairs]
+    return [each if own == text or text is None else by_text.get(text, each) for (own, each), text in pairs]
 
 
 def _json_text(value: Any) -> bytes | None:

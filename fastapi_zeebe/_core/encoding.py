@@ -176,24 +176,30 @@ class Encoder:
             raise _Refused("the engine has no type for bytes that are not text: use pydantic's Base64Bytes") from None
 
 
+def enum_value(given: Any) -> Any:
+    """A member's value, since `str` would give its name. Anything else stays as it is."""
+    return given.value if isinstance(given, Enum) else given
+
+
 def _origins(dumps: Collection[Any], source: Any) -> Collection[Any]:
     """For each dump, the item of `source` that it is of, or one of that class: a serialiser may filter or sort."""
     held = list(source.values() if isinstance(source, Mapping) else source)
     samples = dict(zip(map(type, held), held, strict=True)).values()
-    if len(held) == len(dumps) and len(samples) <= 1:
+    is_aligned = len(held) == len(dumps)
+    if is_aligned and len(samples) <= 1:
         return held
     records = [each for each in samples if is_record(each)]
+    if not is_aligned:
+        return [_likest(dump, dump, records) for dump in dumps]
+    pairs = zip(dumps, held, strict=True)
+    return [item if isinstance(item, Mapping | RootModel) else _likest(dump, item, records) for dump, item in pairs]
 
-    def origin(dump: Any, in_place: list[Any]) -> Any:
-        if type(dump) is not dict or any(isinstance(each, Mapping | RootModel) for each in in_place):
-            return in_place[0] if in_place else dump
-        return max(
-            [*(in_place or [dump]), *records], key=lambda each: len(dump.keys() & fields_of(each.__class__, False))
-        )
 
-    return [
-        origin(dump, held[index : index + 1] if len(held) == len(dumps) else []) for index, dump in enumerate(dumps)
-    ]
+def _likest(dump: Any, guess: Any, records: list[Any]) -> Any:
+    """`guess`, unless one of the records has more of the dump's keys as fields."""
+    if type(dump) is not dict:
+        return guess
+    return max([guess, *records], key=lambda each: len(dump.keys() & fields_of(each.__class__, False)))
 
 
 def _origins_by_key(dump: Mapping[Any, Any], source: Any) -> Mapping[Any, Any]:

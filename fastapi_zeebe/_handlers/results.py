@@ -23,7 +23,6 @@ from fastapi_zeebe._handlers.signature import union_members
 
 _NOT_VARIABLES = (Defer, UserTaskResult, AdHocResult, Never, NoReturn)
 _SPECIAL = (Defer, UserTaskResult, AdHocResult, *CHOSEN)
-_NO_VARIABLES = "a task listener cannot set variables: return None or a UserTaskResult"
 
 
 class Results:
@@ -47,7 +46,7 @@ class Results:
         # As with a route's response model, a subclass's further fields are not sent.
         self._declared: Dumper | None = None
         if self.decoder is not None:
-            dumper = Dumper(self.decoder.adapter)
+            dumper = Dumper(self.decoder.adapter, self.decoder.shape)
             self._declared = dumper if self.decoder.record_types or dumper.has_serializers else None
 
     def outcome(self, returned: Any, job: Job, *, checked: bool = True) -> Outcome:
@@ -56,17 +55,16 @@ class Results:
             return self._special(returned, job)
         if checked and self.decoder is not None:
             returned = self._validate(self.decoder, returned)
-        if job.kind == "task_listener" and returned:
-            raise InvalidVariables(_NO_VARIABLES)
-        return Complete(self.encoder.variables(returned, self._declared if checked else None, self._name))
+        return self._complete(returned, job, self._declared if checked else None, self._name)
 
     def from_middleware(self, returned: Any, job: Job) -> Outcome:
         """Middleware serves many handlers, so it deals in variables, whatever their `result` options are."""
-        if isinstance(returned, _SPECIAL):
-            return self._special(returned, job)
+        return self._special(returned, job) if isinstance(returned, _SPECIAL) else self._complete(returned, job)
+
+    def _complete(self, returned: Any, job: Job, declared: Dumper | None = None, name: str | None = None) -> Complete:
         if job.kind == "task_listener" and returned:
-            raise InvalidVariables(_NO_VARIABLES)
-        return Complete(self.encoder.variables(returned))
+            raise InvalidVariables("a task listener cannot set variables: return None or a UserTaskResult")
+        return Complete(self.encoder.variables(returned, declared, name))
 
     def _validate(self, decoder: Decoder, returned: Any) -> Any:
         try:

@@ -70,6 +70,12 @@ def engine_of(session: Session) -> Engine | Connection:
     return session.get_bind()
 
 
+def ensure_begun(session: Session) -> None:
+    """Without I/O, and even where the session has `autobegin=False`."""
+    if not session.in_transaction():
+        session.begin()
+
+
 def transactional(connection: Connection) -> Connection:
     if connection._is_autocommit_isolation():  # No public call tells it without a round trip.
         raise ConfigurationError("the session is in AUTOCOMMIT, where nothing commits together: remove that setting")

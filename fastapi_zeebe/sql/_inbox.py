@@ -25,7 +25,17 @@ from fastapi_zeebe._core.outcomes import Complete, Defer, Incident, Outcome, Ret
 from fastapi_zeebe._core.protocols import Call
 from fastapi_zeebe._telemetry.logs import log
 from fastapi_zeebe.sql import _stored
-from fastapi_zeebe.sql._database import AnySession, StoreError, blocking, engine_of, own_sql, run, transactional, unwrap
+from fastapi_zeebe.sql._database import (
+    AnySession,
+    StoreError,
+    blocking,
+    engine_of,
+    ensure_begun,
+    own_sql,
+    run,
+    transactional,
+    unwrap,
+)
 from fastapi_zeebe.sql._schema import insert_if_absent
 from fastapi_zeebe.sql._transaction import has_uncommitted_writes, sessions_used, veto_commits
 
@@ -58,8 +68,7 @@ class Inbox:
         """`None` if the marker is ours. A rival's insert waits here until we commit or roll back."""
         with own_sql("writing the marker of store.once"):
             try:
-                if not session.in_transaction():
-                    session.begin()  # It may have `autobegin=False`.
+                ensure_begun(session)
                 connection = transactional(session.connection())  # SQLModel warns of `Session.execute`.
             except ConfigurationError as error:
                 raise Incident(str(error)) from None
@@ -70,8 +79,7 @@ class Inbox:
 
     def find(self, marker_id: str, session: Session) -> Row[Any, Any, Any] | None:
         with own_sql("reading the marker of store.once"):
-            if not session.in_transaction():
-                session.begin()
+            ensure_begun(session)
             return session.connection().execute(self._find, {"marker": marker_id}).first()
 
     def finish(self, marker_id: str, result: str, session: Session) -> None:

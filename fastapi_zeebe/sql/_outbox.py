@@ -4,13 +4,12 @@ import re
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from enum import Enum
 from typing import Any, Self, TypeAlias
 
 from sqlalchemy.orm import Session
 
 from fastapi_zeebe._core.clock import Clock, Duration, seconds
-from fastapi_zeebe._core.encoding import Encoder
+from fastapi_zeebe._core.encoding import Encoder, enum_value
 from fastapi_zeebe._core.errors import ConfigurationError, InvalidVariables, NoCounterpart
 from fastapi_zeebe._core.job import running_job
 from fastapi_zeebe._telemetry.tracing import carrier
@@ -164,7 +163,7 @@ class Outbox:
 
 
 def _text(value: object, what: str) -> str:
-    value = value.value if isinstance(value, Enum) else value
+    value = enum_value(value)
     if isinstance(value, bool) or not isinstance(value, Id):
         raise TypeError(f"{what} is a string, an integer or a UUID, not {type(value).__name__}")
     text = str(value)

@@ -18,7 +18,7 @@ from sqlalchemy import Connection, Insert, event
 from sqlalchemy.orm import Session, SessionTransaction, SessionTransactionOrigin
 
 from fastapi_zeebe._core.errors import ConfigurationError
-from fastapi_zeebe.sql._database import engine_of, own_sql, transactional
+from fastapi_zeebe.sql._database import engine_of, ensure_begun, own_sql, transactional
 
 
 class Destination(Protocol):
@@ -49,8 +49,7 @@ _used: ContextVar[WeakSet[Session] | None] = ContextVar("fastapi_zeebe.sessions"
 
 def add_row(session: Session, destination: Destination, row: dict[str, Any]) -> None:
     bind = engine_of(session)
-    if not session.in_transaction():
-        session.begin()  # As `Session.add` does, and without I/O. Otherwise `rollback` would do nothing.
+    ensure_begun(session)  # As `Session.add` does. Otherwise `rollback` would do nothing.
     state = _state(session)
     state.rows.append((destination, row))
     if isinstance(bind, Connection):

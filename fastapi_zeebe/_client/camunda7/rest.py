@@ -2,13 +2,13 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from enum import Enum
 from typing import Any
 from urllib.parse import urlencode
 
 from fastapi_zeebe._client.admission import Lane
 from fastapi_zeebe._client.camunda7.errors import Clash
 from fastapi_zeebe._client.channel import Channel, segment
+from fastapi_zeebe._core.encoding import enum_value
 from fastapi_zeebe._core.errors import EngineUnavailable, OutcomeUnknown
 from fastapi_zeebe._core.job import DEFAULT_TENANT
 from fastapi_zeebe._core.options import Backoff
@@ -44,7 +44,7 @@ class Rest:
 
 
 def _as_text(value: Any) -> str:
-    value = value.value if isinstance(value, Enum) else value
+    value = enum_value(value)
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
