@@ -13,7 +13,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from fastapi_zeebe._engine import Engine, Gateway
+from fastapi_zeebe._embedded.engine import Engine
+from fastapi_zeebe._embedded.rest import Gateway
 from tests.support.bpmn import boundary, catch_event, message, multi_instance, process, service_task, timer
 
 TASKS = [f"task-{number}" for number in range(5)]

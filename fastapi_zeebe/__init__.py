@@ -1,7 +1,10 @@
 """Camunda 8 (Zeebe) job workers inside a FastAPI service."""
 
+from fastapi_zeebe._app.extension import Zeebe, get_client, get_zeebe
 from fastapi_zeebe._client.client import ZeebeClient
-from fastapi_zeebe._core.errors import (
+from fastapi_zeebe._handlers.markers import TaskHeader, Variable, Variables
+from fastapi_zeebe._handlers.router import JobRouter
+from fastapi_zeebe._model.errors import (
     ConfigurationError,
     Conflict,
     EngineRejected,
@@ -12,16 +15,13 @@ from fastapi_zeebe._core.errors import (
     Unauthorized,
     ZeebeError,
 )
-from fastapi_zeebe._core.health import Health
-from fastapi_zeebe._core.job import Job, current_job
-from fastapi_zeebe._core.listeners import AdHocResult, UserTask, UserTaskResult
-from fastapi_zeebe._core.options import Backoff, CircuitBreaker, RateLimit
-from fastapi_zeebe._core.outcomes import BpmnError, Defer, Incident, Retry, Snooze
-from fastapi_zeebe._core.results import ProcessInstance
-from fastapi_zeebe._core.settings import ZeebeSettings
-from fastapi_zeebe._handlers.markers import TaskHeader, Variable, Variables
-from fastapi_zeebe._handlers.router import JobRouter
-from fastapi_zeebe._zeebe import Zeebe, get_client, get_zeebe
+from fastapi_zeebe._model.health import Health
+from fastapi_zeebe._model.job import Job, current_job
+from fastapi_zeebe._model.listeners import AdHocResult, UserTask, UserTaskResult
+from fastapi_zeebe._model.options import Backoff, CircuitBreaker, RateLimit
+from fastapi_zeebe._model.outcomes import BpmnError, Defer, Incident, Retry, Snooze
+from fastapi_zeebe._model.results import ProcessInstance
+from fastapi_zeebe._settings.settings import ZeebeSettings
 
 __all__ = [
     "AdHocResult",

@@ -3,7 +3,7 @@
 import io
 import sys
 
-from fastapi_zeebe._core.errors import ZeebeError, needs_extra
+from fastapi_zeebe._model.errors import ZeebeError, needs_extra
 
 
 def main() -> None:
@@ -12,7 +12,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with needs_extra("dev", "the command line"):
-            from fastapi_zeebe._commands import commands
+            from fastapi_zeebe._cli import commands
 
             commands(prog_name="fastapi-zeebe")
     except (ZeebeError, OSError) as error:

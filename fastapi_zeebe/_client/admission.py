@@ -6,7 +6,7 @@ import time
 from collections import deque
 from enum import IntEnum
 
-from fastapi_zeebe._core.errors import Backpressure
+from fastapi_zeebe._model.errors import Backpressure
 
 # Each call takes a connection, so thousands of reports or starts at once would use up the process's descriptors.
 _MOST_REPORTS = 128

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from fastapi_zeebe._client.client import ZeebeClient
-from fastapi_zeebe._core.errors import ConfigurationError
+from fastapi_zeebe._model.errors import ConfigurationError
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")

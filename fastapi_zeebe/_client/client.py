@@ -11,17 +11,15 @@ from typing import TYPE_CHECKING, Any, Self, cast
 from typing_extensions import TypeVar
 
 from fastapi_zeebe._client.connection import Connection, Link
+from fastapi_zeebe._client.http.in_process import EmbeddedTransport
 from fastapi_zeebe._client.resources import Resource, read_resources
-from fastapi_zeebe._client.transports.embedded import EmbeddedTransport
-from fastapi_zeebe._core.backend import Backend, Publish, SearchKind, Start
-from fastapi_zeebe._core.clock import Duration, seconds
-from fastapi_zeebe._core.decoding import Decoder
-from fastapi_zeebe._core.encoding import enum_value
-from fastapi_zeebe._core.errors import ConfigurationError, NotFound, OutcomeUnknown
-from fastapi_zeebe._core.job import MESSAGE_TRACE, START_ID, running_job
-from fastapi_zeebe._core.outcomes import BpmnError, Complete, Fail, ThrowError
-from fastapi_zeebe._core.protocols import surrounding_rig
-from fastapi_zeebe._core.results import (
+from fastapi_zeebe._model.backend import Backend, Publish, SearchKind, Start
+from fastapi_zeebe._model.clock import Duration, seconds
+from fastapi_zeebe._model.errors import ConfigurationError, NotFound, OutcomeUnknown
+from fastapi_zeebe._model.job import MESSAGE_TRACE, START_ID, running_job
+from fastapi_zeebe._model.outcomes import BpmnError, Complete, Fail, ThrowError
+from fastapi_zeebe._model.protocols import surrounding_rig
+from fastapi_zeebe._model.results import (
     Decision,
     Deployment,
     Found,
@@ -31,8 +29,10 @@ from fastapi_zeebe._core.results import (
     ProcessInstance,
     Topology,
 )
-from fastapi_zeebe._core.settings import ZeebeSettings
+from fastapi_zeebe._settings.settings import ZeebeSettings
 from fastapi_zeebe._telemetry.tracing import carrier
+from fastapi_zeebe._variables.decoding import Decoder
+from fastapi_zeebe._variables.encoding import enum_value
 
 if TYPE_CHECKING:
     from fastapi_zeebe._client.blocking import BlockingClient

@@ -5,18 +5,19 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from fastapi_zeebe._client.auth import choose_auth
-from fastapi_zeebe._client.camunda8.answers import interpret
-from fastapi_zeebe._client.camunda8.backend import Camunda8
-from fastapi_zeebe._client.channel import Channel
-from fastapi_zeebe._client.transports import embedded, open_transport
-from fastapi_zeebe._core.backend import Backend
-from fastapi_zeebe._core.encoding import Encoder
-from fastapi_zeebe._core.errors import ConfigurationError, EngineRejected, EngineUnavailable, OutcomeUnknown
-from fastapi_zeebe._core.options import Backoff
-from fastapi_zeebe._core.protocols import Transport
-from fastapi_zeebe._core.settings import EMBEDDED, ZeebeSettings
+from fastapi_zeebe._client.auth.credentials import choose_auth
+from fastapi_zeebe._client.backends.camunda8.answers import interpret
+from fastapi_zeebe._client.backends.camunda8.backend import Camunda8
+from fastapi_zeebe._client.http import in_process
+from fastapi_zeebe._client.http.channel import Channel
+from fastapi_zeebe._client.http.transports import open_transport
+from fastapi_zeebe._model.backend import Backend
+from fastapi_zeebe._model.errors import ConfigurationError, EngineRejected, EngineUnavailable, OutcomeUnknown
+from fastapi_zeebe._model.options import Backoff
+from fastapi_zeebe._model.protocols import Transport
+from fastapi_zeebe._settings.settings import EMBEDDED, ZeebeSettings
 from fastapi_zeebe._telemetry.tracing import Tracing
+from fastapi_zeebe._variables.encoding import Encoder
 
 _T = TypeVar("_T")
 
@@ -80,9 +81,9 @@ class Link:
 def _open_backend(settings: ZeebeSettings, transport: Transport) -> tuple[Channel, Backend]:
     auth = choose_auth(settings, transport)
     if settings.api == "camunda7":
-        from fastapi_zeebe._client.camunda7.backend import open_camunda7
+        from fastapi_zeebe._client.backends.camunda7.backend import open_camunda7
 
         return open_camunda7(settings, transport, auth)
-    address = embedded.ADDRESS if settings.rest_address == EMBEDDED else settings.rest_address
+    address = in_process.ADDRESS if settings.rest_address == EMBEDDED else settings.rest_address
     channel = Channel(address.removesuffix("/v2") + "/v2", transport, auth, interpret, settings.request_timeout)
     return channel, Camunda8(channel, settings)

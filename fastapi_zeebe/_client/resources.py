@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TypeAlias
 
-from fastapi_zeebe._core.errors import ConfigurationError
+from fastapi_zeebe._model.errors import ConfigurationError
 
 Resource: TypeAlias = str | os.PathLike[str] | Mapping[str, bytes | str]
 

@@ -5,8 +5,8 @@ from xml.etree.ElementTree import Element as Node
 
 from defusedxml.ElementTree import fromstring
 
-from fastapi_zeebe._bpmn import Element, Kind, Model, VariableMapping, read_bpmn
-from fastapi_zeebe._bpmn.schema import BPMN
+from fastapi_zeebe._embedded.bpmn import Element, Kind, Model, VariableMapping, read_bpmn
+from fastapi_zeebe._embedded.bpmn.schema import BPMN
 
 _NAMESPACE = "http://camunda.org/schema/1.0/bpmn"
 _CAMUNDA = f"{{{_NAMESPACE}}}"

@@ -9,12 +9,12 @@ from pydantic import BaseModel
 from fastapi_zeebe._contract.outputs import output_of
 from fastapi_zeebe._contract.schemas import Schema, inputs_schema
 from fastapi_zeebe._contract.source import innermost, returns_of
-from fastapi_zeebe._core.clock import seconds
-from fastapi_zeebe._core.options import JobOptions
-from fastapi_zeebe._core.outcomes import Defer
 from fastapi_zeebe._handlers.plan import Plan
 from fastapi_zeebe._handlers.router import name_of
 from fastapi_zeebe._handlers.signature import return_type_of, union_members
+from fastapi_zeebe._model.clock import seconds
+from fastapi_zeebe._model.options import JobOptions
+from fastapi_zeebe._model.outcomes import Defer
 
 
 class HeaderEntry(BaseModel):

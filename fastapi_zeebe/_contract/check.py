@@ -7,7 +7,6 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-from fastapi_zeebe._bpmn import Element, EventKind, Kind
 from fastapi_zeebe._contract.catalogue import JobEntry, entry_for
 from fastapi_zeebe._contract.expressions import pattern_of
 from fastapi_zeebe._contract.findings import Finding, FindingKind
@@ -16,8 +15,9 @@ from fastapi_zeebe._contract.outputs import after_middleware
 from fastapi_zeebe._contract.source import innermost
 from fastapi_zeebe._contract.spelling import Spellings, nearest
 from fastapi_zeebe._contract.variables import misspelt_variables
-from fastapi_zeebe._core.schemas import Shape, paths_of
+from fastapi_zeebe._embedded.bpmn import Element, EventKind, Kind
 from fastapi_zeebe._handlers.plan import Plan
+from fastapi_zeebe._variables.schemas import Shape, paths_of
 
 _ENGINES_HEADERS = "io.camunda.zeebe:"
 # Comparing each wrong name with each right one is quadratic, so past this only close spellings are offered.

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias
 
-from fastapi_zeebe._bpmn import Element
-from fastapi_zeebe._feel import FeelError, FeelSyntaxError, parse
+from fastapi_zeebe._embedded.bpmn import Element
+from fastapi_zeebe._embedded.feel import FeelError, FeelSyntaxError, parse
 
 Path: TypeAlias = tuple[str, ...]
 

@@ -9,10 +9,10 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal
 
-from fastapi_zeebe._bpmn import BpmnModelError, Element, EventKind, Kind, Model, read_bpmn
 from fastapi_zeebe._contract.camunda7 import in_zeebe_terms
 from fastapi_zeebe._contract.expressions import Pattern, pattern_of
-from fastapi_zeebe._core.errors import ConfigurationError
+from fastapi_zeebe._embedded.bpmn import BpmnModelError, Element, EventKind, Kind, Model, read_bpmn
+from fastapi_zeebe._model.errors import ConfigurationError
 
 _USER_TASK_JOB = "io.camunda.zeebe:userTask"
 _CAMUNDAS_OWN = re.compile(r"io\.camunda[.:]")

@@ -3,9 +3,9 @@
 from collections.abc import Container, Iterable, Iterator
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
-from fastapi_zeebe._bpmn import Element, EventKind, Kind
 from fastapi_zeebe._contract.expressions import pattern_of
 from fastapi_zeebe._contract.models import Models
+from fastapi_zeebe._embedded.bpmn import Element, EventKind, Kind
 
 Phase: TypeAlias = Literal["entered", "working", "inside", "done"]
 Moment: TypeAlias = tuple[Element, Phase]

@@ -9,9 +9,9 @@ from pydantic import TypeAdapter
 from fastapi_zeebe._contract.schemas import Schema, has_own_serializer, properties_of, result_schema
 from fastapi_zeebe._contract.source import Returns
 from fastapi_zeebe._contract.wrappers import Effect, effect_of_decorators, effect_of_middleware
-from fastapi_zeebe._core.listeners import AdHocResult
 from fastapi_zeebe._handlers.plan import Plan
 from fastapi_zeebe._handlers.router import middleware_of
+from fastapi_zeebe._model.listeners import AdHocResult
 
 
 def output_of(plan: Plan, returned: tuple[Any, ...], in_source: Returns) -> Schema:

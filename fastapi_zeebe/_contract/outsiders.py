@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 
-from fastapi_zeebe._bpmn import Element, EventKind, Kind
 from fastapi_zeebe._contract.catalogue import JobEntry
 from fastapi_zeebe._contract.models import Models, Site, process_of
 from fastapi_zeebe._contract.order import Moment, Order
 from fastapi_zeebe._contract.schemas import members
+from fastapi_zeebe._embedded.bpmn import Element, EventKind, Kind
 
 _CONCURRENT = (Kind.PARALLEL_GATEWAY, Kind.INCLUSIVE_GATEWAY)
 _RUN_ELSEWHERE = (Kind.SERVICE_TASK, Kind.SEND_TASK, Kind.SCRIPT_TASK, Kind.BUSINESS_RULE_TASK)

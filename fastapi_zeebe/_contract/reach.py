@@ -3,10 +3,10 @@
 from collections.abc import Container, Iterable, Iterator
 from typing import TypeAlias
 
-from fastapi_zeebe._bpmn import Element
 from fastapi_zeebe._contract.models import scopes_of
 from fastapi_zeebe._contract.order import Moment, Order, Position
 from fastapi_zeebe._contract.uses import Use, Uses, Write
+from fastapi_zeebe._embedded.bpmn import Element
 
 _Held: TypeAlias = tuple[Position, Element]
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from pydantic import BaseModel, RootModel
 
-from fastapi_zeebe._core.fields import shape_of
 from fastapi_zeebe._handlers.signature import layers_of
+from fastapi_zeebe._variables.fields import shape_of
 
 
 @dataclass(frozen=True)

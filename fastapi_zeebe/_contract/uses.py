@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 
-from fastapi_zeebe._bpmn import Element, Kind
 from fastapi_zeebe._contract.catalogue import JobEntry
 from fastapi_zeebe._contract.expressions import (
     Path,
@@ -17,6 +16,7 @@ from fastapi_zeebe._contract.expressions import (
 from fastapi_zeebe._contract.models import Models, Site, scopes_of
 from fastapi_zeebe._contract.order import Moment
 from fastapi_zeebe._contract.schemas import paths_in
+from fastapi_zeebe._embedded.bpmn import Element, Kind
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,6 @@ that meet, at least one of them a handler's, and no sign that they are two varia
 from collections.abc import Iterator, Mapping
 from functools import cache
 
-from fastapi_zeebe._bpmn import Element
 from fastapi_zeebe._contract.catalogue import JobEntry
 from fastapi_zeebe._contract.expressions import Path
 from fastapi_zeebe._contract.findings import Finding
@@ -17,6 +16,7 @@ from fastapi_zeebe._contract.outsiders import Outsiders
 from fastapi_zeebe._contract.reach import Reach
 from fastapi_zeebe._contract.spelling import Spellings, folded
 from fastapi_zeebe._contract.uses import Use, Uses, Write
+from fastapi_zeebe._embedded.bpmn import Element
 
 
 def misspelt_variables(

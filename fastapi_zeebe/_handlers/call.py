@@ -7,9 +7,9 @@ from contextvars import ContextVar
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from fastapi_zeebe._core.cancellation import JobInterrupted
-from fastapi_zeebe._core.job import Job
-from fastapi_zeebe._core.outcomes import Outcome
+from fastapi_zeebe._model.cancellation import JobInterrupted
+from fastapi_zeebe._model.job import Job
+from fastapi_zeebe._model.outcomes import Outcome
 
 if TYPE_CHECKING:
     from fastapi_zeebe._handlers.plan import Plan

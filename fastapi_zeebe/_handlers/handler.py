@@ -12,15 +12,15 @@ from pydantic import SecretStr
 from pydantic_core import to_jsonable_python
 from starlette.exceptions import HTTPException
 
-from fastapi_zeebe._core.errors import ConfigurationError
-from fastapi_zeebe._core.job import Fetch, Job
-from fastapi_zeebe._core.options import JobOptions
-from fastapi_zeebe._core.outcomes import HandBack, Incident, Outcome, Retry
 from fastapi_zeebe._handlers.call import NOTHING, Call, as_exception, current_call
+from fastapi_zeebe._handlers.fastapi.route import JobRoute
 from fastapi_zeebe._handlers.plan import Host, Plan
 from fastapi_zeebe._handlers.results import as_result
-from fastapi_zeebe._handlers.route import JobRoute
 from fastapi_zeebe._handlers.router import Declaration, Middleware, exception_handlers_for, middleware_of
+from fastapi_zeebe._model.errors import ConfigurationError
+from fastapi_zeebe._model.job import Fetch, Job
+from fastapi_zeebe._model.options import JobOptions
+from fastapi_zeebe._model.outcomes import HandBack, Incident, Outcome, Retry
 
 _WORTH_A_RETRY = (408, 409, 429)
 

@@ -9,12 +9,12 @@ from fastapi import params
 from pydantic import AliasChoices, AliasPath, PydanticUndefinedAnnotation, PydanticUserError
 from pydantic_core import from_json
 
-from fastapi_zeebe._core.decoding import Decoder
-from fastapi_zeebe._core.errors import ConfigurationError, InvalidVariables
-from fastapi_zeebe._core.job import Job
-from fastapi_zeebe._core.names import to_camel, wrong_spelling
 from fastapi_zeebe._handlers.markers import TaskHeader, Variable, Variables
 from fastapi_zeebe._handlers.signature import EMPTY, Parameter, Source
+from fastapi_zeebe._model.errors import ConfigurationError, InvalidVariables
+from fastapi_zeebe._model.job import Job
+from fastapi_zeebe._model.names import to_camel, wrong_spelling
+from fastapi_zeebe._variables.decoding import Decoder
 
 Reader: TypeAlias = Callable[[Job], Any]
 

@@ -5,18 +5,18 @@ from collections.abc import MutableMapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from fastapi_zeebe._core.encoding import Encoder
-from fastapi_zeebe._core.errors import ConfigurationError
-from fastapi_zeebe._core.job import Fetch
-from fastapi_zeebe._core.options import JobOptions, suggestion
 from fastapi_zeebe._handlers.call import AROUND_RESOURCE
-from fastapi_zeebe._handlers.dependencies import Overrides, StandIns, keyword
+from fastapi_zeebe._handlers.executors.threads import Threads
+from fastapi_zeebe._handlers.fastapi.dependencies import Overrides, StandIns, keyword
+from fastapi_zeebe._handlers.fastapi.route import JobRoute
 from fastapi_zeebe._handlers.inputs import Input, Reader
 from fastapi_zeebe._handlers.results import Results
-from fastapi_zeebe._handlers.route import JobRoute
 from fastapi_zeebe._handlers.router import Declaration
 from fastapi_zeebe._handlers.signature import around_of, layers_of, parameters_of, return_type_of
-from fastapi_zeebe._handlers.threads import Threads
+from fastapi_zeebe._model.errors import ConfigurationError
+from fastapi_zeebe._model.job import Fetch
+from fastapi_zeebe._model.options import JobOptions, suggestion
+from fastapi_zeebe._variables.encoding import Encoder
 
 
 @dataclass(kw_only=True)

@@ -12,14 +12,14 @@ from uuid import UUID
 
 from pydantic import PydanticUndefinedAnnotation, PydanticUserError
 
-from fastapi_zeebe._core.decoding import Decoder
-from fastapi_zeebe._core.dumping import Dumper
-from fastapi_zeebe._core.encoding import Encoder
-from fastapi_zeebe._core.errors import ConfigurationError, InvalidVariables
-from fastapi_zeebe._core.job import Job
-from fastapi_zeebe._core.listeners import AdHocResult, UserTaskResult
-from fastapi_zeebe._core.outcomes import CHOSEN, Complete, Defer, Outcome
 from fastapi_zeebe._handlers.signature import union_members
+from fastapi_zeebe._model.errors import ConfigurationError, InvalidVariables
+from fastapi_zeebe._model.job import Job
+from fastapi_zeebe._model.listeners import AdHocResult, UserTaskResult
+from fastapi_zeebe._model.outcomes import CHOSEN, Complete, Defer, Outcome
+from fastapi_zeebe._variables.decoding import Decoder
+from fastapi_zeebe._variables.dumping import Dumper
+from fastapi_zeebe._variables.encoding import Encoder
 
 _NOT_VARIABLES = (Defer, UserTaskResult, AdHocResult, Never, NoReturn)
 _SPECIAL = (Defer, UserTaskResult, AdHocResult, *CHOSEN)

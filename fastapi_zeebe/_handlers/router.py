@@ -7,11 +7,11 @@ from weakref import WeakSet
 
 from fastapi import params
 
-from fastapi_zeebe._core.errors import ConfigurationError
-from fastapi_zeebe._core.job import Job
-from fastapi_zeebe._core.options import Backoff, JobKeywords, JobOptions, build, lasting
-from fastapi_zeebe._core.outcomes import CHOSEN
 from fastapi_zeebe._handlers.signature import signature_of
+from fastapi_zeebe._model.errors import ConfigurationError
+from fastapi_zeebe._model.job import Job
+from fastapi_zeebe._model.options import Backoff, JobKeywords, JobOptions, build, lasting
+from fastapi_zeebe._model.outcomes import CHOSEN
 
 Middleware: TypeAlias = Callable[[Job, Callable[..., Awaitable[Any]]], Awaitable[Any]]
 ExceptionHandler: TypeAlias = Callable[[Job, Any], Any]

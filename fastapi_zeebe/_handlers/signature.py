@@ -16,11 +16,11 @@ from pydantic.fields import FieldInfo
 from starlette.background import BackgroundTasks
 from starlette.requests import HTTPConnection
 
-from fastapi_zeebe._core.errors import ConfigurationError
-from fastapi_zeebe._core.job import Job
-from fastapi_zeebe._core.listeners import UserTask
-from fastapi_zeebe._core.protocols import AROUND_CALL, AroundCall
 from fastapi_zeebe._handlers.markers import TaskHeader, Variable, Variables
+from fastapi_zeebe._model.errors import ConfigurationError
+from fastapi_zeebe._model.job import Job
+from fastapi_zeebe._model.listeners import UserTask
+from fastapi_zeebe._model.protocols import AROUND_CALL, AroundCall
 
 EMPTY = inspect.Parameter.empty
 _MARKERS = (Variable, Variables, TaskHeader)

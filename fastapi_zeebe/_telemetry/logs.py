@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any
 
-from fastapi_zeebe._core.job import Job, running_job
+from fastapi_zeebe._model.job import Job, running_job
 from fastapi_zeebe._telemetry.tracing import trace_id
 
 log = logging.getLogger("fastapi_zeebe")

@@ -8,7 +8,7 @@ from opentelemetry import context, trace
 from opentelemetry.trace import Link, Span, SpanKind, StatusCode, TracerProvider
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from fastapi_zeebe._core.job import MESSAGE_TRACE, START_ID, TRACEPARENT, TRACESTATE, Job
+from fastapi_zeebe._model.job import MESSAGE_TRACE, START_ID, TRACEPARENT, TRACESTATE, Job
 
 # Not the app's global propagator, which would write baggage into the process.
 _W3C = TraceContextTextMapPropagator()

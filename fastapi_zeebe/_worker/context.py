@@ -6,14 +6,14 @@ from contextvars import Context
 from dataclasses import dataclass, field
 from typing import Any
 
-from fastapi_zeebe._core.backend import JobBackend
-from fastapi_zeebe._core.clock import Alarm, Clock
-from fastapi_zeebe._core.encoding import Encoder
-from fastapi_zeebe._core.protocols import Coordinator
-from fastapi_zeebe._core.settings import ZeebeSettings
+from fastapi_zeebe._model.backend import JobBackend
+from fastapi_zeebe._model.clock import Alarm, Clock
+from fastapi_zeebe._model.protocols import Coordinator
+from fastapi_zeebe._settings.settings import ZeebeSettings
 from fastapi_zeebe._telemetry.logs import log
 from fastapi_zeebe._telemetry.metrics import Metrics
 from fastapi_zeebe._telemetry.tracing import Tracing
+from fastapi_zeebe._variables.encoding import Encoder
 
 
 @dataclass(kw_only=True)

@@ -5,13 +5,23 @@ import traceback
 from dataclasses import replace
 from pathlib import Path
 
-from fastapi_zeebe._core.cancellation import Cause, JobInterrupted
-from fastapi_zeebe._core.encoding import Encoder
-from fastapi_zeebe._core.errors import InvalidVariables, VariableNotFetched
-from fastapi_zeebe._core.job import FAILURES, Job
-from fastapi_zeebe._core.options import JobOptions
-from fastapi_zeebe._core.outcomes import CHOSEN, BpmnError, Fail, HandBack, Incident, Outcome, Retry, Snooze, ThrowError
+from fastapi_zeebe._model.cancellation import Cause, JobInterrupted
+from fastapi_zeebe._model.errors import InvalidVariables, VariableNotFetched
+from fastapi_zeebe._model.job import FAILURES, Job
+from fastapi_zeebe._model.options import JobOptions
+from fastapi_zeebe._model.outcomes import (
+    CHOSEN,
+    BpmnError,
+    Fail,
+    HandBack,
+    Incident,
+    Outcome,
+    Retry,
+    Snooze,
+    ThrowError,
+)
 from fastapi_zeebe._telemetry.tracing import trace_id
+from fastapi_zeebe._variables.encoding import Encoder
 
 INTENDED = (*CHOSEN, InvalidVariables)
 

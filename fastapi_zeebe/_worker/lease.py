@@ -4,10 +4,10 @@ import asyncio
 import math
 from contextvars import Context
 
-from fastapi_zeebe._core.cancellation import Cause
-from fastapi_zeebe._core.deadline import sent_within
-from fastapi_zeebe._core.errors import Conflict, NotFound
-from fastapi_zeebe._core.job import Job
+from fastapi_zeebe._model.cancellation import Cause
+from fastapi_zeebe._model.deadline import sent_within
+from fastapi_zeebe._model.errors import Conflict, NotFound
+from fastapi_zeebe._model.job import Job
 from fastapi_zeebe._telemetry.logs import log
 from fastapi_zeebe._worker.context import WorkerContext
 

@@ -3,9 +3,9 @@
 import asyncio
 from dataclasses import replace
 
-from fastapi_zeebe._core.clock import Alarm
-from fastapi_zeebe._core.deadline import sent_within
-from fastapi_zeebe._core.errors import (
+from fastapi_zeebe._model.clock import Alarm
+from fastapi_zeebe._model.deadline import sent_within
+from fastapi_zeebe._model.errors import (
     Conflict,
     EngineRejected,
     EngineUnavailable,
@@ -15,9 +15,9 @@ from fastapi_zeebe._core.errors import (
     Unauthorized,
     ZeebeError,
 )
-from fastapi_zeebe._core.job import Job
-from fastapi_zeebe._core.options import Backoff
-from fastapi_zeebe._core.outcomes import Complete, Defer, Fail, HandBack, Outcome, ThrowError
+from fastapi_zeebe._model.job import Job
+from fastapi_zeebe._model.options import Backoff
+from fastapi_zeebe._model.outcomes import Complete, Defer, Fail, HandBack, Outcome, ThrowError
 from fastapi_zeebe._telemetry.logs import log
 from fastapi_zeebe._worker.context import WorkerContext, is_cancellation
 from fastapi_zeebe._worker.decide import incident

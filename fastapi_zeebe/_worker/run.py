@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from opentelemetry.trace import Span
 
-from fastapi_zeebe._core.cancellation import Cause
-from fastapi_zeebe._core.clock import Timer
-from fastapi_zeebe._core.job import Job, running_job
-from fastapi_zeebe._core.outcomes import Complete, Defer, Fail, HandBack, Outcome, ThrowError
+from fastapi_zeebe._model.cancellation import Cause
+from fastapi_zeebe._model.clock import Timer
+from fastapi_zeebe._model.job import Job, running_job
+from fastapi_zeebe._model.outcomes import Complete, Defer, Fail, HandBack, Outcome, ThrowError
 from fastapi_zeebe._telemetry.logs import app_log, log
 from fastapi_zeebe._telemetry.tracing import mark_failed
 from fastapi_zeebe._worker.decide import INTENDED, decide, decide_cancelled, original, retry
@@ -19,7 +19,7 @@ from fastapi_zeebe._worker.lease import Lease
 from fastapi_zeebe._worker.report import report
 
 if TYPE_CHECKING:
-    from fastapi_zeebe._worker.runner import Runner
+    from fastapi_zeebe._worker.slots import Runner
 
 # By the type of what was reported: the run's outcome in logs and spans, and its counter.
 _NAMES: dict[type, tuple[str, str]] = {

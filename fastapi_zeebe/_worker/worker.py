@@ -4,16 +4,16 @@ import asyncio
 from dataclasses import dataclass
 from typing import Literal
 
-from fastapi_zeebe._core.clock import Alarm
-from fastapi_zeebe._core.options import CircuitBreaker
-from fastapi_zeebe._core.protocols import Handler, ServiceState
+from fastapi_zeebe._model.clock import Alarm
+from fastapi_zeebe._model.options import CircuitBreaker
+from fastapi_zeebe._model.protocols import Handler, ServiceState
 from fastapi_zeebe._telemetry.metrics import Reading
-from fastapi_zeebe._worker.breaker import Breaker
 from fastapi_zeebe._worker.context import WorkerContext
+from fastapi_zeebe._worker.intake.polling import Poller
 from fastapi_zeebe._worker.lease import RENEWAL
-from fastapi_zeebe._worker.limits import Limits
-from fastapi_zeebe._worker.poller import Poller
-from fastapi_zeebe._worker.runner import Runner
+from fastapi_zeebe._worker.limits.breaker import Breaker
+from fastapi_zeebe._worker.limits.gate import Limits
+from fastapi_zeebe._worker.slots import Runner
 
 _GAUGES = {
     "zeebe.jobs.in_flight": ("{job}", "Handlers that are running"),

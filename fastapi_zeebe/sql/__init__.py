@@ -1,6 +1,6 @@
 """An inbox and an outbox in the app's own database, which close the gaps between a commit and the engine."""
 
-from fastapi_zeebe._core.errors import needs_extra
+from fastapi_zeebe._model.errors import needs_extra
 
 with needs_extra("sql", "fastapi_zeebe.sql"):
     import greenlet as _greenlet  # type: ignore[import-untyped, unused-ignore]  # noqa: F401

@@ -12,8 +12,8 @@ from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession, async_scoped_session
 from sqlalchemy.orm import Session, scoped_session
 
-from fastapi_zeebe._core.errors import ConfigurationError, ZeebeError
-from fastapi_zeebe._handlers.threads import Threads
+from fastapi_zeebe._handlers.executors.threads import Threads
+from fastapi_zeebe._model.errors import ConfigurationError, ZeebeError
 
 _T = TypeVar("_T")
 

@@ -18,11 +18,11 @@ from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.orm import Session, scoped_session
 from sqlalchemy.util import ThreadLocalRegistry
 
-from fastapi_zeebe._core.errors import ConfigurationError
-from fastapi_zeebe._core.job import START_ID, Job
-from fastapi_zeebe._core.options import suggestion
-from fastapi_zeebe._core.outcomes import Complete, Defer, Incident, Outcome, Retry, Snooze
-from fastapi_zeebe._core.protocols import Call
+from fastapi_zeebe._model.errors import ConfigurationError
+from fastapi_zeebe._model.job import START_ID, Job
+from fastapi_zeebe._model.options import suggestion
+from fastapi_zeebe._model.outcomes import Complete, Defer, Incident, Outcome, Retry, Snooze
+from fastapi_zeebe._model.protocols import Call
 from fastapi_zeebe._telemetry.logs import log
 from fastapi_zeebe.sql import _stored
 from fastapi_zeebe.sql._database import (

@@ -8,11 +8,11 @@ from typing import Any, Self, TypeAlias
 
 from sqlalchemy.orm import Session
 
-from fastapi_zeebe._core.clock import Clock, Duration, seconds
-from fastapi_zeebe._core.encoding import Encoder, enum_value
-from fastapi_zeebe._core.errors import ConfigurationError, InvalidVariables, NoCounterpart
-from fastapi_zeebe._core.job import running_job
+from fastapi_zeebe._model.clock import Clock, Duration, seconds
+from fastapi_zeebe._model.errors import ConfigurationError, InvalidVariables, NoCounterpart
+from fastapi_zeebe._model.job import running_job
 from fastapi_zeebe._telemetry.tracing import carrier
+from fastapi_zeebe._variables.encoding import Encoder, enum_value
 from fastapi_zeebe.sql import _stored
 from fastapi_zeebe.sql._schema import AT_ONCE, EVENT, MESSAGE, START
 from fastapi_zeebe.sql._transaction import Destination, add_row

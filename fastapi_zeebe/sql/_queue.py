@@ -34,7 +34,7 @@ from sqlalchemy import (
     update,
 )
 
-from fastapi_zeebe._core.clock import Clock
+from fastapi_zeebe._model.clock import Clock
 from fastapi_zeebe.sql._schema import AT_ONCE, KINDS, START, aware
 
 BATCH = 100

@@ -9,12 +9,12 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from fastapi_zeebe._core.clock import Alarm
-from fastapi_zeebe._core.errors import ConfigurationError
-from fastapi_zeebe._core.protocols import ServiceState
+from fastapi_zeebe._app.extension import ServiceContext
+from fastapi_zeebe._model.clock import Alarm
+from fastapi_zeebe._model.errors import ConfigurationError
+from fastapi_zeebe._model.protocols import ServiceState
 from fastapi_zeebe._telemetry.logs import log
 from fastapi_zeebe._telemetry.tracing import stay_quiet
-from fastapi_zeebe._zeebe import ServiceContext
 from fastapi_zeebe.sql import _upkeep
 from fastapi_zeebe.sql._database import Database, StoreError
 from fastapi_zeebe.sql._queue import BATCH, Chain, Queue

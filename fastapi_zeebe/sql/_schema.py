@@ -21,7 +21,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects import postgresql, sqlite
 
-from fastapi_zeebe._core.errors import ConfigurationError
+from fastapi_zeebe._model.errors import ConfigurationError
 
 FORMAT = 1
 

@@ -9,7 +9,8 @@ from typing import Any
 
 from sqlalchemy import Row
 
-from fastapi_zeebe._core.errors import (
+from fastapi_zeebe._app.extension import ServiceContext
+from fastapi_zeebe._model.errors import (
     EngineRejected,
     EngineUnavailable,
     InvalidVariables,
@@ -17,10 +18,9 @@ from fastapi_zeebe._core.errors import (
     NotFound,
     Unauthorized,
 )
-from fastapi_zeebe._core.options import Backoff
+from fastapi_zeebe._model.options import Backoff
 from fastapi_zeebe._telemetry.logs import app_log, log
 from fastapi_zeebe._telemetry.tracing import carrier, continued
-from fastapi_zeebe._zeebe import ServiceContext
 from fastapi_zeebe.sql import _stored
 from fastapi_zeebe.sql._events import CloudEvent, Publisher, Undeliverable
 from fastapi_zeebe.sql._queue import Chain, Setback

@@ -12,13 +12,13 @@ from weakref import WeakKeyDictionary
 from fastapi import APIRouter, params
 from sqlalchemy import Connection, MetaData, Table, insert
 
-from fastapi_zeebe._core.clock import Clock, Duration, seconds
-from fastapi_zeebe._core.encoding import Encoder
-from fastapi_zeebe._core.errors import ConfigurationError
-from fastapi_zeebe._core.options import Backoff
-from fastapi_zeebe._core.protocols import AROUND_CALL
-from fastapi_zeebe._core.settings import ZeebeSettings
-from fastapi_zeebe._zeebe import ServiceContext, Zeebe
+from fastapi_zeebe._app.extension import ServiceContext, Zeebe
+from fastapi_zeebe._model.clock import Clock, Duration, seconds
+from fastapi_zeebe._model.errors import ConfigurationError
+from fastapi_zeebe._model.options import Backoff
+from fastapi_zeebe._model.protocols import AROUND_CALL
+from fastapi_zeebe._settings.settings import ZeebeSettings
+from fastapi_zeebe._variables.encoding import Encoder
 from fastapi_zeebe.sql._admin import admin_router
 from fastapi_zeebe.sql._database import AnySession, Database, SessionFactory, blocking, unwrap
 from fastapi_zeebe.sql._events import Publisher

@@ -17,8 +17,8 @@ from typing import Any
 from pydantic import BaseModel, Secret, SecretBytes, SecretStr
 from pydantic_core import to_jsonable_python
 
-from fastapi_zeebe._core.listeners import AdHocResult, UserTaskResult
-from fastapi_zeebe._core.outcomes import Complete, Defer
+from fastapi_zeebe._model.listeners import AdHocResult, UserTaskResult
+from fastapi_zeebe._model.outcomes import Complete, Defer
 
 _READERS: dict[str, Callable[[str], Any]] = {
     "$decimal": Decimal,

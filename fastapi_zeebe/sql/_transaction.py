@@ -17,7 +17,7 @@ from weakref import WeakKeyDictionary, WeakSet
 from sqlalchemy import Connection, Insert, event
 from sqlalchemy.orm import Session, SessionTransaction, SessionTransactionOrigin
 
-from fastapi_zeebe._core.errors import ConfigurationError
+from fastapi_zeebe._model.errors import ConfigurationError
 from fastapi_zeebe.sql._database import engine_of, ensure_begun, own_sql, transactional
 
 

@@ -1,6 +1,6 @@
 """Test an app's own models against its own handlers, with no cluster and no sleeps."""
 
-from fastapi_zeebe._core.errors import needs_extra
+from fastapi_zeebe._model.errors import needs_extra
 
 with needs_extra("dev", "fastapi_zeebe.testing"):
     from fastapi_zeebe.testing._blocking import Harness

@@ -7,9 +7,9 @@ import math
 from collections.abc import Callable
 from datetime import datetime
 
-from fastapi_zeebe._core.clock import Clock
-from fastapi_zeebe._engine import Engine
-from fastapi_zeebe._engine.clock import to_datetime, to_milliseconds
+from fastapi_zeebe._embedded.engine import Engine
+from fastapi_zeebe._embedded.engine.clock import to_datetime, to_milliseconds
+from fastapi_zeebe._model.clock import Clock
 
 # A binary fraction, so that two readings a whole number of seconds apart differ by exactly that.
 _RESOLUTION = 2**20

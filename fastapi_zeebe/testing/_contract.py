@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from fastapi import FastAPI
 
-from fastapi_zeebe._inspection import findings_for
+from fastapi_zeebe._app.inspection import findings_for
 
 
 def assert_contract(

@@ -4,8 +4,8 @@ import hashlib
 import threading
 from typing import TypedDict
 
-from fastapi_zeebe._core.options import suggestion
-from fastapi_zeebe._engine import Engine
+from fastapi_zeebe._embedded.engine import Engine
+from fastapi_zeebe._model.options import suggestion
 from fastapi_zeebe.testing._errors import HarnessError
 
 __tracebackhide__ = True

@@ -8,12 +8,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from fastapi_zeebe._core.job import running_job
-from fastapi_zeebe._engine import Engine, Gateway, Job
-from fastapi_zeebe._engine.rest.bodies import Activation
-from fastapi_zeebe._engine.rest.gateway import Answer
-from fastapi_zeebe._engine.rest.polls import NO_JOBS, Polls
-from fastapi_zeebe._engine.rest.problems import HttpProblem
+from fastapi_zeebe._embedded.engine import Engine, Job
+from fastapi_zeebe._embedded.rest import Gateway
+from fastapi_zeebe._embedded.rest.bodies import Activation
+from fastapi_zeebe._embedded.rest.gateway import Answer
+from fastapi_zeebe._embedded.rest.polls import NO_JOBS, Polls
+from fastapi_zeebe._embedded.rest.problems import HttpProblem
+from fastapi_zeebe._model.job import running_job
 from fastapi_zeebe.testing._clock import MovableClock
 
 _JOB_CALL = re.compile(r"/v2/jobs/([0-9]{1,19})(?:/(completion|failure|error))?")

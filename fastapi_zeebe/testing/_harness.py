@@ -10,20 +10,20 @@ from typing import Any, Literal, Protocol, Self, TypeAlias, TypeVar
 import httpx
 from starlette.types import ASGIApp
 
+from fastapi_zeebe._app.extension import Zeebe, extensions_of
+from fastapi_zeebe._app.lifespan import Lifespan
 from fastapi_zeebe._client.client import ZeebeClient
 from fastapi_zeebe._client.connection import Link
 from fastapi_zeebe._client.resources import Resource
-from fastapi_zeebe._core.clock import Duration, seconds
-from fastapi_zeebe._core.environment import Environment
-from fastapi_zeebe._core.job import running_job
-from fastapi_zeebe._core.names import to_camel
-from fastapi_zeebe._core.options import JobOptions, suggestion
-from fastapi_zeebe._core.protocols import Rig
-from fastapi_zeebe._core.results import Deployment
-from fastapi_zeebe._engine import Engine, Job, JobState, Rejection
-from fastapi_zeebe._handlers.route import apps_in
-from fastapi_zeebe._lifespan import Lifespan
-from fastapi_zeebe._zeebe import Zeebe, extensions_of
+from fastapi_zeebe._embedded.engine import Engine, Job, JobState, Rejection
+from fastapi_zeebe._handlers.fastapi.route import apps_in
+from fastapi_zeebe._model.clock import Duration, seconds
+from fastapi_zeebe._model.job import running_job
+from fastapi_zeebe._model.names import to_camel
+from fastapi_zeebe._model.options import JobOptions, suggestion
+from fastapi_zeebe._model.protocols import Rig
+from fastapi_zeebe._model.results import Deployment
+from fastapi_zeebe._settings.environment import Environment
 from fastapi_zeebe.testing._clock import MovableClock
 from fastapi_zeebe.testing._coverage import Coverage, coverage, coverage_of
 from fastapi_zeebe.testing._errors import HarnessError

@@ -9,7 +9,7 @@ import httpx
 from starlette.applications import Starlette
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from fastapi_zeebe._core.protocols import Rig, surrounding_rig
+from fastapi_zeebe._model.protocols import Rig, surrounding_rig
 from fastapi_zeebe.testing._errors import HarnessError, NeverIdle
 
 _RIG = "fastapi_zeebe_rig"

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from numbers import Number
 from typing import Any, Self
 
-from fastapi_zeebe import _engine
-from fastapi_zeebe._core.encoding import Encoder
-from fastapi_zeebe._core.errors import InvalidVariables
-from fastapi_zeebe._core.options import suggestion
-from fastapi_zeebe._engine import JobState
-from fastapi_zeebe._engine.records import HistoryEntry
+from fastapi_zeebe._embedded import engine as _engine
+from fastapi_zeebe._embedded.engine import JobState
+from fastapi_zeebe._embedded.engine.records import HistoryEntry
+from fastapi_zeebe._model.errors import InvalidVariables
+from fastapi_zeebe._model.options import suggestion
+from fastapi_zeebe._variables.encoding import Encoder
 from fastapi_zeebe.testing._errors import HarnessError
 from fastapi_zeebe.testing._mocks import as_sent, as_shown
 from fastapi_zeebe.testing._stacks import traceback_of

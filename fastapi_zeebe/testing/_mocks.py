@@ -7,13 +7,13 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
-from fastapi_zeebe._client.camunda8.jobs import write_result
-from fastapi_zeebe._client.channel import milliseconds, to_json
-from fastapi_zeebe._core.encoding import Encoder
-from fastapi_zeebe._core.job import HIDDEN
-from fastapi_zeebe._core.listeners import AdHocResult, UserTaskResult
-from fastapi_zeebe._core.outcomes import CHOSEN, BpmnError, Incident, Retry, Snooze
-from fastapi_zeebe._engine import Engine, Job
+from fastapi_zeebe._client.backends.camunda8.jobs import write_result
+from fastapi_zeebe._client.http.channel import milliseconds, to_json
+from fastapi_zeebe._embedded.engine import Engine, Job
+from fastapi_zeebe._model.job import HIDDEN
+from fastapi_zeebe._model.listeners import AdHocResult, UserTaskResult
+from fastapi_zeebe._model.outcomes import CHOSEN, BpmnError, Incident, Retry, Snooze
+from fastapi_zeebe._variables.encoding import Encoder
 from fastapi_zeebe.testing._errors import HarnessError
 from fastapi_zeebe.testing._runs import Settling
 

@@ -4,8 +4,8 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from fastapi_zeebe._core.job import FAILURES
-from fastapi_zeebe._core.outcomes import Defer
+from fastapi_zeebe._model.job import FAILURES
+from fastapi_zeebe._model.outcomes import Defer
 from fastapi_zeebe.testing._mocks import as_shown
 from fastapi_zeebe.testing._runs import RunRecord
 

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from fastapi_zeebe._lifespan import Lifespan
+from fastapi_zeebe._app.lifespan import Lifespan
 from fastapi_zeebe.testing._clock import MovableClock
 from fastapi_zeebe.testing._errors import NeverIdle
 from fastapi_zeebe.testing._gateway import HarnessGateway

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Generator
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from fastapi_zeebe._core.job import Job
+from fastapi_zeebe._model.job import Job
 
 
 class Settling:

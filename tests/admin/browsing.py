@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import uvicorn
 from playwright.sync_api import sync_playwright
 
-from fastapi_zeebe._web.admin.page import BPMN_JS_URL
+from fastapi_zeebe._app.admin.page import BPMN_JS_URL
 from tests.support.needs import ROOT, need, program
 
 BPMN_JS = ROOT / ".cache/bpmn-js/node_modules/bpmn-js/dist/bpmn-viewer.production.min.js"

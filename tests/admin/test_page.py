@@ -14,8 +14,9 @@ from playwright.sync_api import expect
 from pydantic import Field
 
 from fastapi_zeebe import Incident
-from fastapi_zeebe._engine import Engine, Gateway
-from fastapi_zeebe._web.admin.page import BPMN_JS_URL
+from fastapi_zeebe._app.admin.page import BPMN_JS_URL
+from fastapi_zeebe._embedded.engine import Engine
+from fastapi_zeebe._embedded.rest import Gateway
 from tests.admin.browsing import BPMN_JS, chromium, named, new_page, serving
 from tests.admin.shop import ORDER, in_a_row, shop, signed_in
 from tests.support import bpmn

@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 from pydantic import SecretStr
 
 from fastapi_zeebe import Zeebe
-from fastapi_zeebe._engine import Engine, Gateway
+from fastapi_zeebe._embedded.engine import Engine
+from fastapi_zeebe._embedded.rest import Gateway
 from tests.admin.browsing import serving
 from tests.admin.shop import ORDER, shop, signed_in
 from tests.limits.conftest import redis  # noqa: F401 - a fixture

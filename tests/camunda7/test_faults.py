@@ -6,10 +6,10 @@ import json
 import pytest
 
 from fastapi_zeebe import BpmnError, EngineUnavailable, OutcomeUnknown
-from fastapi_zeebe._client.transports.default import HttpxTransport
-from fastapi_zeebe._core.backend import Poll
-from fastapi_zeebe._core.job import Fetch
-from fastapi_zeebe._core.protocols import Response
+from fastapi_zeebe._client.http.httpx import HttpxTransport
+from fastapi_zeebe._model.backend import Poll
+from fastapi_zeebe._model.job import Fetch
+from fastapi_zeebe._model.protocols import Response
 from tests.behaviour.site import rows
 from tests.support.bpmn import boundary, error, service_task
 

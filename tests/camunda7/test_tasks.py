@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 
 from fastapi_zeebe import BpmnError, Conflict, Defer, Job, JobRouter
-from fastapi_zeebe._client.transports.default import HttpxTransport
+from fastapi_zeebe._client.http.httpx import HttpxTransport
 from tests.behaviour.site import eventually, rows
 from tests.support.bpmn import (
     boundary,

@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 import trustme
 
-from fastapi_zeebe._commands.doctor import examine
+from fastapi_zeebe._cli.doctor import examine
 from tests.conformance.serving import serve_embedded
 from tests.contract.support import app_of
 

@@ -2,7 +2,8 @@
 
 from contextlib import asynccontextmanager
 
-from fastapi_zeebe._engine import Engine, Gateway
+from fastapi_zeebe._embedded.engine import Engine
+from fastapi_zeebe._embedded.rest import Gateway
 from tests.client.sdk_bodies import check_with_sdk
 from tests.support import bpmn
 from tests.support.gateway import serving

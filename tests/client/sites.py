@@ -12,7 +12,8 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
-from fastapi_zeebe._engine import Engine, Gateway
+from fastapi_zeebe._embedded.engine import Engine
+from fastapi_zeebe._embedded.rest import Gateway
 
 SECRET = "s3cret-MARKER+/&= é"
 

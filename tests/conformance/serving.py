@@ -9,7 +9,8 @@ import uvicorn
 
 @contextmanager
 def serve_embedded(multi_tenancy=False):
-    from fastapi_zeebe._engine import Engine, Gateway  # A run against a cluster loads nothing of ours.
+    from fastapi_zeebe._embedded.engine import Engine
+    from fastapi_zeebe._embedded.rest import Gateway  # A run against a cluster loads nothing of ours.
 
     app = Gateway(Engine(multi_tenancy=multi_tenancy), version="8.10.0")
     # Left to choose, older releases of uvicorn make uvloop the event loop of every later test in this process.

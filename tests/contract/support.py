@@ -5,7 +5,7 @@ from pathlib import Path
 from fastapi import FastAPI
 
 from fastapi_zeebe import Zeebe
-from fastapi_zeebe._inspection import findings_for
+from fastapi_zeebe._app.inspection import findings_for
 from tests.support.needs import ROOT, need, program
 
 CAMUNDA_7 = """<definitions xmlns="http://www.omg.org/spec/BPMN/20100524/MODEL"

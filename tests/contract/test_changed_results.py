@@ -14,10 +14,10 @@ from pydantic.dataclasses import dataclass
 from typing_extensions import TypedDict
 
 from fastapi_zeebe import JobRouter, Zeebe
-from fastapi_zeebe._commands.jobs import describe
+from fastapi_zeebe._app.inspection import findings_for, plans_of
+from fastapi_zeebe._cli.jobs import describe
 from fastapi_zeebe._contract.catalogue import catalogue
 from fastapi_zeebe._contract.templates import template_for
-from fastapi_zeebe._inspection import findings_for, plans_of
 from fastapi_zeebe.testing import Harness, assert_contract
 from tests.contract.support import app_of
 from tests.contract.variables import FIRST, THEN, by_parameter, decide, misspelt, reads, sets

@@ -6,7 +6,7 @@ from fastapi import FastAPI
 from pydantic import AliasChoices, BaseModel, Field
 
 from fastapi_zeebe import ConfigurationError, Defer, TaskHeader, Variables, Zeebe
-from fastapi_zeebe._inspection import findings_for
+from fastapi_zeebe._app.inspection import findings_for
 from fastapi_zeebe.testing import assert_contract
 from tests.contract.support import CAMUNDA_7, app_of, findings, found
 from tests.support import bpmn as b

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from fastapi_zeebe._commands.files import write_templates
+from fastapi_zeebe._cli.files import write_templates
 from tests.contract.support import camunda_says
 from tests.support.needs import ROOT
 

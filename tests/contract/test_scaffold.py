@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fastapi_zeebe._commands.files import write_scaffold
+from fastapi_zeebe._cli.files import write_scaffold
 from fastapi_zeebe._contract.scaffold.python import docstring, literal
 from tests.contract.support import CAMUNDA_7
 from tests.support import bpmn as b

@@ -6,7 +6,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 from fastapi_zeebe import ConfigurationError, TaskHeader, UserTask, Variable, Zeebe
-from fastapi_zeebe._commands.files import write_templates
+from fastapi_zeebe._cli.files import write_templates
 from tests.contract.support import app_of, camunda_says
 
 

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from fastapi_zeebe._engine import Engine, Gateway
+from fastapi_zeebe._embedded.engine import Engine
+from fastapi_zeebe._embedded.rest import Gateway
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from fastapi_zeebe._engine import Engine, InvalidState, JobState, Report
+from fastapi_zeebe._embedded.engine import Engine, InvalidState, JobState, Report
 from tests.support import bpmn as b
 
 HOUR = 3_600_000

@@ -5,7 +5,7 @@ import asyncio
 import httpx
 import pytest
 
-from fastapi_zeebe._engine import JobState
+from fastapi_zeebe._embedded.engine import JobState
 from tests.support import bpmn as b
 
 pytestmark = pytest.mark.anyio

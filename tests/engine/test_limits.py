@@ -2,7 +2,7 @@
 
 import pytest
 
-from fastapi_zeebe._engine import InvalidArgument, limits
+from fastapi_zeebe._embedded.engine import InvalidArgument, limits
 from tests.support import bpmn as b
 
 

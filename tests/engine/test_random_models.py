@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from fastapi_zeebe._engine import Engine, JobState
+from fastapi_zeebe._embedded.engine import Engine, JobState
 from tests.support import bpmn as b
 
 HOUR = 3_600_000

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from fastapi_zeebe._bpmn import MAX_MODEL_BYTES, MAX_NESTING, read_bpmn
-from fastapi_zeebe._engine import InvalidArgument
+from fastapi_zeebe._embedded.bpmn import MAX_MODEL_BYTES, MAX_NESTING, read_bpmn
+from fastapi_zeebe._embedded.engine import InvalidArgument
 from tests.support import bpmn as b
 
 GOOD = b.process("p", b.service_task("a", name="Größe"))

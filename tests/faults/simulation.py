@@ -13,9 +13,10 @@ from unittest import mock
 from fastapi import Depends, Request
 
 from fastapi_zeebe import Backoff, BpmnError, Defer, Incident, Job, Retry, Snooze, Zeebe, current_job
-from fastapi_zeebe._core.errors import EngineUnavailable, OutcomeUnknown
-from fastapi_zeebe._core.protocols import Response
-from fastapi_zeebe._engine import Engine, Gateway, Rejection
+from fastapi_zeebe._embedded.engine import Engine, Rejection
+from fastapi_zeebe._embedded.rest import Gateway
+from fastapi_zeebe._model.errors import EngineUnavailable, OutcomeUnknown
+from fastapi_zeebe._model.protocols import Response
 from tests.support import gateway as wire
 from tests.support.running import app_with, running
 from tests.support.virtual_time import run_in_virtual_time

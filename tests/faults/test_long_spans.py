@@ -7,10 +7,11 @@ import time
 import pytest
 
 from fastapi_zeebe import Defer, Job, Retry, Zeebe
-from fastapi_zeebe._core.clock import Clock
-from fastapi_zeebe._core.errors import OutcomeUnknown
-from fastapi_zeebe._core.protocols import Rig
-from fastapi_zeebe._engine import Engine, Gateway
+from fastapi_zeebe._embedded.engine import Engine
+from fastapi_zeebe._embedded.rest import Gateway
+from fastapi_zeebe._model.clock import Clock
+from fastapi_zeebe._model.errors import OutcomeUnknown
+from fastapi_zeebe._model.protocols import Rig
 from tests.support.gateway import REFUSALS, Request
 from tests.support.running import app_with, running, until
 from tests.support.virtual_time import run_in_virtual_time

@@ -2,7 +2,8 @@
 
 import json
 
-from fastapi_zeebe._feel import parse, read_dmn, to_json
+from fastapi_zeebe._embedded.dmn import read_dmn
+from fastapi_zeebe._embedded.feel import parse, to_json
 from tests.support.needs import shared
 
 # Scala's compiler turns these escapes into characters before FEEL sees them. The sample holds them raw.

@@ -6,7 +6,8 @@ from xml.sax.saxutils import escape
 
 import pytest
 
-from fastapi_zeebe._feel import DmnError, EvaluatedValue, MatchedRule, read_dmn
+from fastapi_zeebe._embedded.dmn import EvaluatedValue, MatchedRule, read_dmn
+from fastapi_zeebe._embedded.feel import DmnError
 
 DMN_1_3 = "https://www.omg.org/spec/DMN/20191111/MODEL/"
 

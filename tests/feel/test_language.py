@@ -7,8 +7,8 @@ from decimal import Decimal
 
 import pytest
 
-from fastapi_zeebe._feel import FeelError, FeelSyntaxError, parse, parse_unary_tests, to_json, type_name
-from fastapi_zeebe._feel.functions.registry import BUILT_INS
+from fastapi_zeebe._embedded.feel import FeelError, FeelSyntaxError, parse, parse_unary_tests, to_json, type_name
+from fastapi_zeebe._embedded.feel.functions.registry import BUILT_INS
 from tests.support.needs import ROOT
 
 VARIABLES = {

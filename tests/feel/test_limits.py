@@ -1,6 +1,6 @@
 import pytest
 
-from fastapi_zeebe._feel import FeelError, FeelSyntaxError, parse, to_json
+from fastapi_zeebe._embedded.feel import FeelError, FeelSyntaxError, parse, to_json
 
 
 def doubled(seed, twice, result="v60"):
@@ -59,7 +59,7 @@ def test_a_runaway_evaluation_ends_in_an_error(name):
 
 
 def test_slow_steps_meet_the_time_limit(monkeypatch):
-    monkeypatch.setattr("fastapi_zeebe._feel.run.MAX_SECONDS", 0.05)
+    monkeypatch.setattr("fastapi_zeebe._embedded.feel.run.MAX_SECONDS", 0.05)
     with pytest.raises(FeelError, match="seconds"):
         parse("for x in xs return sum(xs)").evaluate({"xs": list(range(50_000))})
 

@@ -7,8 +7,8 @@ from fractions import Fraction
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fastapi_zeebe._feel import FeelError, FeelSyntaxError, parse, to_json
-from fastapi_zeebe._feel.functions.registry import BUILT_INS
+from fastapi_zeebe._embedded.feel import FeelError, FeelSyntaxError, parse, to_json
+from fastapi_zeebe._embedded.feel.functions.registry import BUILT_INS
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 

@@ -24,7 +24,7 @@ from fastapi_zeebe import (
     Zeebe,
     current_job,
 )
-from fastapi_zeebe._core.job import START_ID, Fetch, JobVariables
+from fastapi_zeebe._model.job import START_ID, Fetch, JobVariables
 from fastapi_zeebe.testing import Harness
 from tests.handlers.support import run
 from tests.support.bpmn import ad_hoc, process, service_task, user_task

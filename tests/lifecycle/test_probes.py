@@ -35,7 +35,7 @@ async def test_probes_follow_the_engine(door, settings, before, lost):
 
 
 async def test_replica_without_workers_notices_that_the_engine_is_lost(door, monkeypatch):
-    monkeypatch.setattr("fastapi_zeebe._lifespan._HEARTBEAT", 0.1)
+    monkeypatch.setattr("fastapi_zeebe._app.lifespan._HEARTBEAT", 0.1)
     zeebe = Zeebe(rest_address=door.address, workers_enabled=False)
     async with running(app_with(zeebe)):
         await in_state(zeebe, "ok")

@@ -19,7 +19,7 @@ from fastapi_zeebe import (
     RateLimit,
     Zeebe,
 )
-from fastapi_zeebe._core.clock import Clock
+from fastapi_zeebe._model.clock import Clock
 from tests.support.running import until
 from tests.support.stage import all_completed, completed
 

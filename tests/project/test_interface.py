@@ -41,7 +41,7 @@ def test_importing_and_constructing_load_nothing_optional_and_start_nothing():
         "print(threading.active_count(), *sys.modules)"
     )
     threads, *modules = python("-c", script).split()
-    optional = {f"fastapi_zeebe.{name}" for name in ("_engine", "_feel", "_bpmn", "_contract", "sql", "testing")}
+    optional = {f"fastapi_zeebe.{name}" for name in ("_embedded", "_contract", "sql", "testing")}
     optional |= {"lark", "limits", "opentelemetry.sdk", "pyreqwest", "redis", "spellchecker", "sqlalchemy", "typer"}
     assert (threads, optional & set(modules)) == ("1", set())
 

@@ -13,7 +13,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from fastapi_zeebe._engine import Engine, Gateway
+from fastapi_zeebe._embedded.engine import Engine
+from fastapi_zeebe._embedded.rest import Gateway
 from tests.soak.storm import LEASE, Record, Replica, StormyDoor
 from tests.soak.verdict import RETRIES, judge, read_runs
 

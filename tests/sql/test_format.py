@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from pydantic import BaseModel, SecretStr
 
 from fastapi_zeebe import AdHocResult, Defer, UserTaskResult, current_job
-from fastapi_zeebe._core.outcomes import Complete
+from fastapi_zeebe._model.outcomes import Complete
 from fastapi_zeebe.sql import _stored
 from tests.sql.shop import MODELS
 

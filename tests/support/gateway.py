@@ -14,7 +14,8 @@ import time
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 
-from fastapi_zeebe._engine import Engine, Gateway
+from fastapi_zeebe._embedded.engine import Engine
+from fastapi_zeebe._embedded.rest import Gateway
 
 
 @dataclass

@@ -2,9 +2,10 @@
 
 from contextlib import asynccontextmanager
 
-from fastapi_zeebe._core.clock import Clock
-from fastapi_zeebe._core.protocols import Rig
-from fastapi_zeebe._engine import Engine, Gateway, JobState
+from fastapi_zeebe._embedded.engine import Engine, JobState
+from fastapi_zeebe._embedded.rest import Gateway
+from fastapi_zeebe._model.clock import Clock
+from fastapi_zeebe._model.protocols import Rig
 from tests.support.running import app_with, running, until
 
 

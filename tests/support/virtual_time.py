@@ -5,7 +5,7 @@ import selectors
 import time
 from unittest import mock
 
-from fastapi_zeebe._core.clock import Clock
+from fastapi_zeebe._model.clock import Clock
 
 _EPOCH = 1_800_000_000
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from fastapi_zeebe._contract.scaffold.outline import Handler, Outline, Value
 from fastapi_zeebe._contract.scaffold.python import Names, bracketed, docstring, literal, module_names, snake_case
-from fastapi_zeebe._core.names import to_camel
+from fastapi_zeebe._model.names import to_camel
 
 _IMPORTS = (
     {"pathlib": ["Path"], "typing": ["Annotated", "Any"]},

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fastapi_zeebe._bpmn import Element, EventKind
 from fastapi_zeebe._contract.expressions import constant_of, evaluated_after, paths_read
 from fastapi_zeebe._contract.models import Models, Site, is_among, process_of, scopes_of
 from fastapi_zeebe._contract.scaffold.samples import Samples, annotation_of, value_of
 from fastapi_zeebe._contract.uses import Uses
+from fastapi_zeebe._embedded.bpmn import Element, EventKind
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any
 
 from fastapi_zeebe._contract.models import Models
 from fastapi_zeebe._contract.scaffold.outline import Outline
-from fastapi_zeebe._engine import Engine, Instance, Job, Rejection
+from fastapi_zeebe._embedded.engine import Engine, Instance, Job, Rejection
 
 _MOST_JOBS_FOR_A_TASK = 20
 

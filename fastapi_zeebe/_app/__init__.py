@@ -1,0 +1,1 @@
+"""The FastAPI extension: its lifespan, signals, probes and admin routes."""

@@ -1,0 +1,366 @@
+"""The extension: where the parts are joined."""
+
+import asyncio
+import contextvars
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, HTTPException, params
+from starlette.requests import HTTPConnection
+
+from fastapi_zeebe._app.lifespan import Lifespan
+from fastapi_zeebe._app.probes import add_probes, refuse_clashes
+from fastapi_zeebe._app.signals import holding_signals
+from fastapi_zeebe._client.client import ZeebeClient
+from fastapi_zeebe._client.connection import Connection, Link
+from fastapi_zeebe._client.http.in_process import EmbeddedTransport
+from fastapi_zeebe._handlers.fastapi.dependencies import Overrides, lifespan_markers
+from fastapi_zeebe._handlers.fastapi.route import announce, announced_in, lifespan_facts
+from fastapi_zeebe._handlers.handler import JobHandler
+from fastapi_zeebe._handlers.plan import Host, Plan
+from fastapi_zeebe._handlers.router import Declaration, JobRouter
+from fastapi_zeebe._handlers.signature import around_of
+from fastapi_zeebe._model.clock import Clock
+from fastapi_zeebe._model.errors import ConfigurationError, EngineUnavailable, needs_extra
+from fastapi_zeebe._model.health import Health
+from fastapi_zeebe._model.job import running_job
+from fastapi_zeebe._model.options import lasting, suggestion
+from fastapi_zeebe._model.protocols import Coordinator, Rig, Service
+from fastapi_zeebe._settings.environment import Environment
+from fastapi_zeebe._settings.settings import ZeebeSettings
+from fastapi_zeebe._telemetry.logs import JobFields, add_job_fields_to_records, job_fields, log
+from fastapi_zeebe._telemetry.metrics import Metrics
+from fastapi_zeebe._variables.encoding import Encoder
+from fastapi_zeebe._worker.context import WorkerContext
+from fastapi_zeebe._worker.limits.local import LocalCoordinator
+from fastapi_zeebe._worker.worker import JobTypeState, Worker
+
+_EXTENSIONS = "fastapi_zeebe"
+_CHOSEN = "fastapi_zeebe.chosen"
+_ANSWERED = "fastapi_zeebe.answered"
+
+_job_owner: contextvars.ContextVar["Zeebe"] = contextvars.ContextVar("fastapi_zeebe.owner")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServiceContext:
+    """What a service, such as the outbox relay, is made from in each lifespan."""
+
+    client: ZeebeClient
+    connection: Connection
+    clock: Clock
+    metrics: Metrics
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Live:
+    lifespan: Lifespan
+    worker: Worker
+    coordinator: Coordinator
+    make_handler: Callable[[Declaration], JobHandler]
+
+    def on_loop(self, action: Callable[[], object]) -> None:
+        """Now if we are on the app's event loop, and else next."""
+        loop = self.lifespan.connection.loop
+        if asyncio._get_running_loop() is loop:
+            action()
+        else:
+            loop.call_soon_threadsafe(action)
+
+
+class Switched:
+    """A pause or a resume, which holds in this process at once. Await it to know that it holds for every replica."""
+
+    def __init__(self) -> None:
+        self._everywhere: Future[Awaitable[object] | None] = Future()
+
+    def __await__(self) -> Generator[Any, None, None]:
+        if pending := (yield from asyncio.wrap_future(self._everywhere).__await__()):
+            yield from asyncio.shield(pending).__await__()
+
+
+class Zeebe(JobRouter):
+    """Runs job workers, probes and a client in a FastAPI app: `app.include_router(zeebe.router)`.
+
+    Making one opens nothing and reads no environment. All that happens in the app's lifespan.
+
+    Args:
+        dependencies: Run for every job.
+        job_overrides: For jobs only, replaces a dependency that needs an HTTP request with one that does not.
+        health_path: The probes are `<health_path>/live` and `/ready`. `None` leaves them out.
+        settings: Any of `ZeebeSettings`. These beat the environment.
+    """
+
+    def __init__(
+        self,
+        *,
+        dependencies: Sequence[params.Depends] = (),
+        job_overrides: Overrides | None = None,
+        health_path: str | None = "/health",
+        **settings: Any,
+    ) -> None:
+        super().__init__(dependencies=dependencies)
+        self._given = lasting(settings)
+        self._job_overrides = dict(job_overrides or {})
+        self._health_path = health_path
+        self._link = Link(
+            "it opens with zeebe.router's lifespan, which lies inside the app's own. Include the router and start the "
+            "app; in the app's lifespan function, use `async with ZeebeClient()`"
+        )
+        self._service_factories: list[Callable[[ServiceContext], Service]] = []
+        self._switched_early: dict[str, bool] = {}
+        self._live: _Live | None = None
+        self.client = ZeebeClient._on(self._link)
+        self.router = APIRouter(lifespan=self._lifespan)
+        announce(self.router, self)
+        if health_path is not None:
+            add_probes(self.router, "/" + health_path.strip("/"), self._healths)
+
+    @property
+    def settings(self) -> ZeebeSettings:
+        """Those of the running app or, outside a lifespan, those that it would start with."""
+        return self._live.lifespan.connection.settings if self._live else ZeebeSettings.load(self._given)
+
+    def health(self) -> Health:
+        """What the probes say, for an app that has its own. It answers from memory."""
+        return self._live.lifespan.health() if self._live else Health("stopped", live=False, ready=False)
+
+    def job_types(self) -> list[JobTypeState]:
+        """The live state of each job type in this process."""
+        return self._live.worker.job_types() if self._live else []
+
+    def pause(self, type: str) -> Switched:
+        """Take no more jobs of a type. Running ones finish. With `redis_url`, it holds for every replica."""
+        return self._switch(type, paused=True)
+
+    def resume(self, type: str) -> Switched:
+        """Undo `pause`."""
+        return self._switch(type, paused=False)
+
+    def remove_job(self, type: str) -> None:
+        """Stop working a type. Running jobs finish, and the others go back with their retries intact."""
+        self._declarations.pop(self._known(type))
+        if live := self._live:
+            live.on_loop(lambda: live.worker.remove(type))
+
+    def admin_router(
+        self, *, dependencies: Sequence[params.Depends], prefix: str = "", bpmn_js_url: str | None = None
+    ) -> APIRouter:
+        """The jobs page, and JSON routes for the job catalogue, live state, pause and resume.
+
+        Args:
+            dependencies: Guard every route, the page too.
+            prefix: The page is at `<prefix>/`.
+            bpmn_js_url: Your own copy of `bpmn-viewer.production.min.js`, instead of the pinned one on a CDN.
+        """
+        from fastapi_zeebe._app.admin import AdminView, admin_router
+
+        view = AdminView(
+            plans=self._plans,
+            job_types=self.job_types,
+            health=self.health,
+            pause=self.pause,
+            resume=self.resume,
+            connection=self._link.get,
+        )
+        return admin_router(view, dependencies=dependencies, prefix=prefix, bpmn_js_url=bpmn_js_url)
+
+    def add_service(self, factory: Callable[[ServiceContext], Service]) -> None:
+        """Have each lifespan make a service, and start and drain it with the worker."""
+        if self._live:
+            raise ConfigurationError("a service must be added before the app starts")
+        self._service_factories.append(factory)
+
+    async def __call__(self, connection: HTTPConnection) -> AsyncIterator["Zeebe"]:
+        """`Depends(zeebe)` gives this object. A `get_client` or `get_zeebe` that comes after it means it too."""
+        if connection.scope.get(_ANSWERED, self) is not self:
+            raise ConfigurationError(
+                "get_client or get_zeebe has answered with another Zeebe, and FastAPI would repeat that answer for "
+                "the whole request: where a route needs both, take each one's `.client` from Depends(zeebe)"
+            )
+        connection.scope[_CHOSEN] = self
+        with _unavailable_as_503(connection):
+            yield self
+
+    def _plans(self, app: Any) -> list[Plan]:
+        """Every handler as it would run in this app, without a lifespan."""
+        settings, environment = self.settings, Environment(self._given.get("env_file"))
+        host = Host(
+            app=app, encoder=Encoder(camel=settings.variable_case == "camel"), job_overrides=self._job_overrides
+        )
+        declarations = list(self._declarations.values())
+        return [Plan(each, settings.options_for(each.type, each.options, environment), host) for each in declarations]
+
+    def _accept(self, declarations: Sequence[Declaration]) -> None:
+        if live := self._live:
+            for handler in [live.make_handler(each) for each in declarations]:
+                live.on_loop(lambda handler=handler: live.worker.add(handler))  # type: ignore[misc]
+        for each in declarations:
+            around = around_of(each.function)
+            roots = [Depends(each.function), *each.dependencies, *([Depends(around.dependency)] if around else [])]
+            with suppress(ConfigurationError):  # Start-up meets it again, when all the app's types are defined.
+                if markers := list(lifespan_markers(roots, self._job_overrides, set())):
+                    announce(self.router, self, markers)
+
+    def _known(self, job_type: str) -> str:
+        if job_type not in self._declarations:
+            raise ConfigurationError(
+                f"no handler has the job type {job_type!r}{suggestion(job_type, list(self._declarations))}"
+            )
+        return job_type
+
+    def _switch(self, job_type: str, *, paused: bool) -> Switched:
+        self._known(job_type)
+        switched = Switched()
+        if live := self._live:
+            live.on_loop(lambda: switched._everywhere.set_result(live.coordinator.set_paused(job_type, paused)))
+        else:
+            self._switched_early[job_type] = paused
+            switched._everywhere.set_result(None)
+        return switched
+
+    def _healths(self, connection: HTTPConnection) -> list[Health]:
+        sharing = {self, *(each for each in _extensions(connection) if each._health_path == self._health_path)}
+        return [each.health() for each in sharing]
+
+    @asynccontextmanager
+    async def _lifespan(self, app: Any) -> AsyncIterator[Any]:
+        extensions: list[Zeebe] = getattr(app.state, _EXTENSIONS, [])
+        if self in extensions:  # The router was included twice.
+            yield None
+            return
+        if self._live is not None:
+            raise ConfigurationError(
+                "this Zeebe runs in another app already: make one for each app, sharing a JobRouter"
+            )
+        refuse_clashes(app)
+        state, app_is_up = lifespan_facts()
+        host, live = self._assemble(app, state, app_is_up)
+        setattr(app.state, _EXTENSIONS, extensions)
+        extensions.append(self)
+        self._live, self._link.connection = live, live.lifespan.connection
+        try:
+            with holding_signals(live.lifespan):
+                try:
+                    await live.lifespan.open()
+                    while self._switched_early:
+                        live.coordinator.set_paused(*self._switched_early.popitem())
+                    yield None if state is None else {_EXTENSIONS: extensions}
+                finally:
+                    for each in extensions:  # Where no signal has begun their drains together.
+                        if each._live is not None:
+                            each._live.lifespan.drain()
+                    await live.lifespan.aclose()
+        finally:
+            host.threads.close()
+            self._live = self._link.connection = None
+            extensions.remove(self)
+            if not extensions:
+                delattr(app.state, _EXTENSIONS)
+
+    def _assemble(self, app: Any, state: Any, app_is_up: Callable[[], bool]) -> tuple[Host, _Live]:
+        rig: Rig | None = getattr(app.state, "fastapi_zeebe_rig", None)
+        settings = ZeebeSettings.load({**self._given, **(rig.settings if rig else {})})
+        environment = Environment(settings.env_file)
+        environment.refuse_unmatched([name for each in {self, *extensions_of(app)} for name in each._declarations])
+        # Other programs read such variables too, so a strange one is no error.
+        for variable, meant in environment.near_misses(ZeebeSettings.model_fields).items():
+            log.warning("%s is not a setting, and is ignored: did you mean %s?", variable, meant)
+        clock = rig.clock if rig else Clock()
+        connection = Connection(settings, EmbeddedTransport(rig.gateway) if rig else None)
+        metrics = Metrics(settings.meter_provider, connection.tracing.system)
+        host = Host(
+            app=app,
+            encoder=connection.encoder,
+            job_overrides=self._job_overrides,
+            logged_variables=settings.log_variables,
+            state=state,
+        )
+        add_job_fields_to_records()
+        variables = contextvars.copy_context()
+        variables.run(job_fields.set, JobFields(settings.worker_name, settings.log_variables))
+        variables.run(_job_owner.set, self)
+        coordinator = _open_coordinator(settings, clock)
+        worker = Worker(
+            WorkerContext(
+                settings=settings,
+                backend=connection.backend,
+                coordinator=coordinator,
+                encoder=connection.encoder,
+                clock=clock,
+                tracing=connection.tracing,
+                metrics=metrics,
+                variables=variables,
+            )
+        )
+
+        def make_handler(declaration: Declaration) -> JobHandler:
+            options = settings.options_for(declaration.type, declaration.options, environment)
+            return JobHandler(declaration, options, host, rig.middleware if rig else None)
+
+        for declaration in self._declarations.values():
+            worker.add(make_handler(declaration))
+        context = ServiceContext(client=self.client, connection=connection, clock=clock, metrics=metrics)
+        services = [worker, *(factory(context) for factory in self._service_factories)]
+        lifespan = Lifespan(connection, metrics, services, app_is_up)
+        return host, _Live(lifespan=lifespan, worker=worker, coordinator=coordinator, make_handler=make_handler)
+
+
+def extensions_of(app: Any) -> list[Zeebe]:
+    """Each `Zeebe` whose router the app includes, whether or not the app has started."""
+    return announced_in(app)
+
+
+async def get_zeebe(connection: HTTPConnection) -> Zeebe:
+    """The app's `Zeebe`, as a dependency. In a job, it is the one that runs the job."""
+    if chosen := connection.scope.get(_CHOSEN) or (running_job.get() and _job_owner.get(None)):
+        connection.scope[_ANSWERED] = chosen
+        return chosen
+    extensions = _extensions(connection)
+    if not extensions:
+        raise ConfigurationError(
+            "no Zeebe is running in this app: call app.include_router(zeebe.router), and run the app's lifespan "
+            "(in a test, `with TestClient(app)` or `with Harness(app)`)"
+        )
+    if len(extensions) > 1:
+        raise ConfigurationError("this app has more than one Zeebe: name the one that is meant with Depends(zeebe)")
+    return extensions[0]
+
+
+async def get_client(
+    connection: HTTPConnection, zeebe: Annotated[Zeebe, Depends(get_zeebe)]
+) -> AsyncIterator[ZeebeClient]:
+    """The app's client, as a dependency. In a route, an `EngineUnavailable` that nothing handles becomes a 503."""
+    with _unavailable_as_503(connection):
+        yield zeebe.client
+
+
+def _extensions(connection: HTTPConnection) -> list[Zeebe]:
+    # A mounted app has no lifespan of its own, but gets the outer app's state.
+    outer = connection.scope.get("state", {}).get(_EXTENSIONS, ())
+    return list(getattr(connection.app.state, _EXTENSIONS, outer))
+
+
+@contextmanager
+def _unavailable_as_503(connection: HTTPConnection) -> Iterator[None]:
+    try:
+        yield
+    except EngineUnavailable as error:
+        handled = any(
+            each in connection.app.exception_handlers for each in type(error).__mro__ if each is not Exception
+        )
+        if handled or running_job.get() is not None or connection.scope["type"] != "http":
+            raise
+        raise HTTPException(503, "The workflow engine is unavailable", {"Retry-After": "1"}) from error
+
+
+def _open_coordinator(settings: ZeebeSettings, clock: Clock) -> Coordinator:
+    if settings.redis_url is None:
+        return LocalCoordinator(clock)
+    with needs_extra("redis", "redis_url"):
+        from fastapi_zeebe._worker.limits.redis import RedisCoordinator
+
+    return RedisCoordinator(settings, settings.redis_url.get_secret_value())

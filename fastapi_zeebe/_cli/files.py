@@ -1,0 +1,53 @@
+"""The commands that write files."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from fastapi_zeebe._app.inspection import extensions_in, plans_of
+from fastapi_zeebe._contract.catalogue import catalogue
+from fastapi_zeebe._contract.templates import ID_PREFIX, file_name, template_for
+from fastapi_zeebe._model.errors import ConfigurationError
+
+
+def write_templates(app: Any, folder: Path, *, force: bool) -> None:
+    if any(zeebe.settings.api != "camunda8" for zeebe in extensions_in(app)):
+        raise ConfigurationError("element templates are written for Camunda 8 only: unset ZEEBE_API")
+    files = {
+        folder / file_name(entry): json.dumps(template_for(entry), indent=2, ensure_ascii=False) + "\n"
+        for entry in catalogue(plans_of(app))
+    }
+    ours = {path for path in folder.glob("*.json") if f'"id": "{ID_PREFIX}'.encode() in path.read_bytes()}
+    _write(files, protected=() if force else (path for path in files if path not in ours))
+    for path in sorted(ours.difference(files)):
+        typer.echo(f"Note: {path} belongs to no handler of this app")
+    if not files:
+        typer.echo("The app has no handlers.")
+
+
+def write_scaffold(paths: list[str], folder: Path, external: list[str], *, force: bool) -> None:
+    from fastapi_zeebe._contract.models import read_models
+    from fastapi_zeebe._contract.scaffold import scaffold
+
+    made = scaffold(read_models(paths), folder, external)
+    _write(made.files, protected=() if force else made.files)
+    for note in made.notes:
+        typer.echo(f"Note: {note}")
+
+
+def _write(files: Mapping[Path, str], protected: Iterable[Path]) -> None:
+    if taken := [str(path) for path in protected if os.path.lexists(path)]:
+        raise ConfigurationError(
+            f"nothing was written, so as to keep {', '.join(taken)}: choose another --output, or replace with --force"
+        )
+    for path, text in files.items():
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text, encoding="utf-8")
+        except OSError as error:
+            raise ConfigurationError(f"cannot write {path}: {error.strerror} ({error.filename})") from None
+        typer.echo(f"Wrote {path}")

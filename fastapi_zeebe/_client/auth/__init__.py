@@ -1,0 +1,1 @@
+"""Credentials for calls to the engine."""

@@ -1,0 +1,1 @@
+"""Each engine's wire format."""

@@ -1,0 +1,103 @@
+"""What a task or an answer leaves out about its model: the version, and which BPMN errors are caught."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+from xml.etree.ElementTree import Element, ParseError, fromstring
+
+from fastapi_zeebe._client.backends.camunda7.errors import expected
+from fastapi_zeebe._client.backends.camunda7.rest import Rest
+from fastapi_zeebe._client.http.channel import segment
+from fastapi_zeebe._model.errors import EngineRejected, ZeebeError
+from fastapi_zeebe._telemetry.logs import log
+
+BPMN = "http://www.omg.org/spec/BPMN/20100524/MODEL"
+_ANY_CODE = ""
+_QUICKLY = 2
+_MOST_MODELS = 256
+
+
+class Definitions:
+    """A definition never changes, so each is read once."""
+
+    def __init__(self, rest: Rest) -> None:
+        self._rest = rest
+        self._versions: dict[str, int] = {}
+        self._models: dict[str, _Catches] = {}
+
+    async def version(self, definition_id: str) -> int:
+        """0 where it cannot be had: by now a task is locked or an instance started, and must not be lost for this."""
+        if definition_id not in self._versions:
+            # An id is `process:version:uuid`, unless that would pass 64 characters.
+            parts = definition_id.split(":")
+            if len(parts) == 3 and parts[1].isdecimal():
+                return int(parts[1])
+            try:
+                answer = await self._rest.read(f"/process-definition/{segment(definition_id)}", timeout=_QUICKLY)
+                with expected():
+                    self._versions[definition_id] = answer["version"]
+            except ZeebeError as error:
+                log.debug("the version of process definition %s could not be read: %s", definition_id, error)
+        return self._versions.get(definition_id, 0)
+
+    async def catches(self, code: str, task: Mapping[str, Any]) -> bool:
+        """Whether the task's process, or one that called it, has a catch event for this error."""
+        model = await self._model(task["processDefinitionId"])
+        instance, elements = task["processInstanceId"], [task["activityId"]]
+        while not (elements and all(model.catches(code, each) for each in elements)):
+            callers = await self._rest.read("/process-instance", {"subProcessInstance": instance})
+            if not callers:
+                return False
+            model = await self._model(callers[0]["definitionId"])
+            query = {"processInstanceId": callers[0]["id"], "activityType": "callActivity", "unfinished": True}
+            calls = await self._rest.read("/history/activity-instance", query)
+            # Only the history tells which call activity it was. Without one, each must catch the error.
+            elements = [each["activityId"] for each in calls if each["calledProcessInstanceId"] == instance]
+            instance, elements = callers[0]["id"], elements or model.call_activities
+        return True
+
+    async def _model(self, definition_id: str) -> "_Catches":
+        if (model := self._models.get(definition_id)) is None:
+            answer = await self._rest.read(f"/process-definition/{segment(definition_id)}/xml")
+            if len(self._models) >= _MOST_MODELS:
+                self._models.clear()
+            model = self._models[definition_id] = _Catches(parse(answer["bpmn20Xml"]))
+        return model
+
+
+def parse(text: str) -> Element:
+    try:
+        return fromstring(text.lstrip("\ufeff"))
+    except ParseError:
+        raise EngineRejected("the engine's copy of the model cannot be read: deploy it in UTF-8") from None
+
+
+class _Catches:
+    """The error events of one BPMN file."""
+
+    def __init__(self, root: Element) -> None:
+        self.call_activities = [each.get("id", "") for each in root.iter(f"{{{BPMN}}}callActivity")]
+        self._parents: dict[str, str] = {}
+        # By the element that it guards: each catch's code, and the event sub-process that it starts, if any.
+        self._guards: defaultdict[str, list[tuple[str, str | None]]] = defaultdict(list)
+        codes = {each.get("id"): each.get("errorCode", _ANY_CODE) for each in root.iter(f"{{{BPMN}}}error")}
+        for parent in root.iter():
+            for child in parent.iterfind(f"{{{BPMN}}}*[@id]"):
+                self._parents[child.attrib["id"]] = parent.get("id", "") if parent is not root else ""
+                if (trigger := child.find(f"{{{BPMN}}}errorEventDefinition")) is None:
+                    continue
+                reference = trigger.get("errorRef", _ANY_CODE)
+                code = codes.get(reference, reference)  # As in the engine, a dangling reference is the code itself.
+                if child.tag.endswith("}boundaryEvent"):
+                    self._guards[child.get("attachedToRef", "")].append((code, None))
+                elif child.tag.endswith("}startEvent") and (handler := parent.get("id")):
+                    self._guards[self._parents[handler]].append((code, handler))
+
+    def catches(self, code: str, element: str) -> bool:
+        came_from = ""
+        while element:
+            # An event sub-process does not catch what is thrown inside it.
+            if any(caught in (code, _ANY_CODE) and by != came_from for caught, by in self._guards.get(element, ())):
+                return True
+            came_from, element = element, self._parents.get(element, "")
+        return False

@@ -1,0 +1,72 @@
+"""Calls to Camunda 7, which runs each in one transaction and leaves it to the caller to repeat one that clashed."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any
+from urllib.parse import urlencode
+
+from fastapi_zeebe._client.admission import Lane
+from fastapi_zeebe._client.backends.camunda7.errors import Clash
+from fastapi_zeebe._client.http.channel import Channel, segment
+from fastapi_zeebe._model.errors import EngineUnavailable, OutcomeUnknown
+from fastapi_zeebe._model.job import DEFAULT_TENANT
+from fastapi_zeebe._model.options import Backoff
+from fastapi_zeebe._variables.encoding import enum_value
+
+_ATTEMPTS = 8
+_AFTER_CLASH = Backoff(initial=0.01, factor=2, max=0.25)
+
+
+class Rest:
+    def __init__(self, channel: Channel) -> None:
+        self.channel = channel
+
+    async def send(
+        self, method: str, path: str, body: Any = None, lane: Lane = Lane.CALL, timeout: float | None = None
+    ) -> Any:
+        return await _past_clashes(lambda: self.channel.send(method, path, body, lane, timeout))
+
+    async def upload(self, path: str, fields: Mapping[str, str], files: Sequence[tuple[str, str, bytes]]) -> Any:
+        return await _past_clashes(lambda: self.channel.upload(path, fields, files))
+
+    async def read(self, path: str, query: Mapping[str, Any] | None = None, body: Any = None, **options: Any) -> Any:
+        """A look-up changes nothing, so the call that needs it was surely not applied when it fails.
+
+        A variable's value goes in the `body`, since addresses end up in logs and spans.
+        """
+        if query:
+            path += "?" + urlencode({name: _as_text(value) for name, value in query.items()})
+        try:
+            return await self.channel.send("GET" if body is None else "POST", path, body, **options)
+        except OutcomeUnknown as error:
+            status = f" ({error.status})" if error.status else ""
+            raise EngineUnavailable(f"a look-up in the engine failed{status}") from None
+
+
+def _as_text(value: Any) -> str:
+    value = enum_value(value)
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+async def _past_clashes(attempt: Callable[[], Awaitable[Any]]) -> Any:
+    for clashes in range(_ATTEMPTS):
+        try:
+            return await attempt()
+        except Clash:
+            await asyncio.sleep(_AFTER_CLASH.delay(clashes))
+    raise EngineUnavailable(f"the call clashed with other transactions {_ATTEMPTS} times")
+
+
+def tenant_of(row: Mapping[str, Any]) -> str:
+    return row.get("tenantId") or DEFAULT_TENANT
+
+
+def for_tenant(tenant: str, field: str = "tenantId") -> dict[str, Any]:
+    """With neither field, the engine would take every tenant's."""
+    return {"withoutTenantId": True} if tenant == DEFAULT_TENANT else {field: tenant}
+
+
+def latest(kind: str, name: str, tenant: str) -> str:
+    """The path of the latest version of a process or a decision."""
+    path = f"/{kind}-definition/key/{segment(name)}"
+    return path if tenant == DEFAULT_TENANT else f"{path}/tenant-id/{segment(tenant)}"

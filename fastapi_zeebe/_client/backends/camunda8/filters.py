@@ -1,0 +1,63 @@
+"""A search's filters, from Python's spelling to Camunda's."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from fastapi_zeebe._client.http.channel import to_json_text
+from fastapi_zeebe._model.backend import SearchKind
+from fastapi_zeebe._model.job import BUSINESS_ID
+from fastapi_zeebe._model.names import to_camel
+
+_BY_VARIABLES = ("variables", "processInstanceVariables", "localVariables")
+
+
+def write_filter(kind: SearchKind, filters: Mapping[str, Any]) -> dict[str, Any]:
+    written = {}
+    for given, value in filters.items():
+        name = _name(kind, given)
+        if name == "value":
+            written[name] = _variable_value(value)
+        elif name in _BY_VARIABLES and isinstance(value, dict):
+            written[name] = [{"name": each, "value": _variable_value(wanted)} for each, wanted in value.items()]
+        elif name == "$or":
+            written[name] = [write_filter(kind, alternative) for alternative in value]
+        elif value is not None:
+            written[name] = _as_text(value) if name.endswith("Key") or name == "businessId" else value
+    return written
+
+
+def with_business_id_as_variable(written: dict[str, Any]) -> dict[str, Any]:
+    """8.8 has no business ids, so a start writes it as a variable."""
+    variable = {"name": BUSINESS_ID, "value": _variable_value(written.pop("businessId"))}
+    return written | {"variables": [*written.get("variables", ()), variable]}
+
+
+def _name(kind: SearchKind, given: str) -> str:
+    if given == "process_id":
+        return "processDefinitionId"
+    if given == "state" and kind == "message-subscriptions":
+        return "messageSubscriptionState"
+    if given == "version" and kind == "process-instances":
+        return "processDefinitionVersion"
+    return to_camel(given)
+
+
+def _variable_value(value: Any) -> Any:
+    """The engine keeps a value as JSON text, and compares that."""
+    if not (isinstance(value, dict) and value and all(name.startswith("$") for name in value)):
+        return to_json_text(value)
+    written = dict(value)
+    for operator in value.keys() & {"$eq", "$neq"}:
+        written[operator] = to_json_text(value[operator])
+    for operator in value.keys() & {"$in", "$notIn"}:
+        written[operator] = [to_json_text(each) for each in value[operator]]
+    return written
+
+
+def _as_text(key: Any) -> Any:
+    """The gateway does not take a number for a key."""
+    if isinstance(key, dict):
+        return {operator: _as_text(operand) for operator, operand in key.items()}
+    if isinstance(key, list):
+        return [_as_text(each) for each in key]
+    return str(key) if type(key) is int else key

@@ -1,0 +1,138 @@
+"""Activating, renewing and reporting jobs on Camunda 8."""
+
+import re
+import time
+from typing import Any
+
+from fastapi_zeebe._client.admission import Lane
+from fastapi_zeebe._client.backends.activation_age import ActivationAge
+from fastapi_zeebe._client.backends.camunda8.answers import expected, read_job
+from fastapi_zeebe._client.http.channel import Channel, milliseconds, segment
+from fastapi_zeebe._model.backend import JobRef, Poll
+from fastapi_zeebe._model.errors import ConfigurationError, Conflict, EngineRejected
+from fastapi_zeebe._model.job import Job
+from fastapi_zeebe._model.listeners import AdHocResult, UserTaskResult
+from fastapi_zeebe._model.names import to_camel
+from fastapi_zeebe._model.outcomes import Complete, Fail, ThrowError
+from fastapi_zeebe._model.results import Topology
+from fastapi_zeebe._settings.settings import ZeebeSettings
+from fastapi_zeebe._telemetry.logs import log
+
+_OLDEST = (8, 8)
+_LATE_ANSWER = 10
+_LONGEST_MESSAGE = 10_000
+
+
+class Camunda8Jobs:
+    def __init__(self, channel: Channel, settings: ZeebeSettings) -> None:
+        self._channel = channel
+        self._worker_name = settings.worker_name
+        self._fencing = settings.fencing
+        self._age = ActivationAge()
+        self._version: tuple[int, int] | None = None
+
+    async def topology(self) -> Topology:
+        answer = await self._channel.send("GET", "/topology")
+        with expected():
+            version = answer["gatewayVersion"]
+            numbers = re.match(r"(\d+)\.(\d+)", version or "")
+        self._version = (int(numbers[1]), int(numbers[2])) if numbers else _OLDEST
+        if self._version < _OLDEST:
+            raise ConfigurationError(f"the gateway is Camunda {version}, and this library needs 8.8 or later")
+        if self._fencing and self._version < (8, 10):
+            raise ConfigurationError(f"fencing needs Camunda 8.10, and the gateway is {version}")
+        return Topology(
+            gateway_version=version,
+            cluster_size=answer.get("clusterSize") or 1,
+            partitions_count=answer.get("partitionsCount") or 1,
+            replication_factor=answer.get("replicationFactor") or 1,
+            raw=answer,
+        )
+
+    async def activate(self, poll: Poll) -> list[Job]:
+        body: dict[str, Any] = {
+            "type": poll.type,
+            "worker": self._worker_name,
+            "timeout": milliseconds(poll.lease),
+            "maxJobsToActivate": poll.count,
+            "requestTimeout": milliseconds(poll.wait) or -1,
+            "tenantIds": poll.tenants,
+        }
+        if poll.fetch.names is not None:
+            body["fetchVariable"] = poll.fetch.names
+        if self._fencing:
+            body["withLease"] = True
+        sent = time.monotonic()
+        timeout = poll.wait + min(_LATE_ANSWER, self._channel.timeout)
+        answer = await self._channel.send("POST", "/jobs/activation", body, Lane.WAIT, timeout)
+        received = time.monotonic()
+        jobs = []
+        with expected():
+            for item in answer["jobs"] or ():
+                try:
+                    age = self._age.of((item.get("deadline") or 0) / 1000 - poll.lease, sent, received)
+                    jobs.append(read_job(item, poll.type, poll.fetch, age))
+                except (KeyError, TypeError, AttributeError):
+                    log.error("a malformed job of type %r was left to its lease", poll.type)
+        return jobs
+
+    async def renew(self, job: JobRef, lease: float, timeout: float | None = None) -> None:
+        try:
+            await self._send("PATCH", job, "", {"changeset": {"timeout": milliseconds(lease)}}, timeout)
+        except EngineRejected as error:
+            # For a job that is not active, the spec says 409 and the gateway answers 400.
+            if error.status == 400:
+                raise Conflict(str(error), error.status, error.title, error.detail) from None
+            raise
+
+    async def update_job(self, job: JobRef, retries: int | None, lease: float | None) -> None:
+        changes = given(retries=retries, timeout=None if lease is None else milliseconds(lease))
+        await self._send("PATCH", job, "", {"changeset": changes})
+
+    async def report(self, job: JobRef, outcome: Complete | ThrowError | Fail) -> None:
+        if isinstance(outcome, Complete):
+            verb, body = "/completion", {"variables": outcome.variables}
+            if outcome.result is not None:
+                body["result"] = write_result(outcome.result)
+        elif isinstance(outcome, ThrowError):
+            verb = "/error"
+            message = outcome.message[:_LONGEST_MESSAGE]
+            body = given(errorCode=outcome.code, errorMessage=message or None, variables=outcome.variables or None)
+        else:
+            verb = "/failure"
+            body = given(
+                retries=outcome.retries,
+                errorMessage=outcome.message[:_LONGEST_MESSAGE],
+                retryBackOff=milliseconds(outcome.backoff),
+                variables=outcome.variables or None,
+            )
+        await self._send("POST", job, verb, body)
+
+    async def hand_back(self, job: Job, after: float) -> None:
+        # With no retries, a failure would be an incident.
+        await self.report(job, Fail(max(job.retries, 1), "handed back by the worker, with its retries intact", after))
+
+    async def _send(
+        self, method: str, job: JobRef, verb: str, body: dict[str, Any], timeout: float | None = None
+    ) -> None:
+        if job.lease_token is not None:
+            body["jobLeaseToken"] = job.lease_token
+        await self._channel.send(method, f"/jobs/{segment(job.key)}{verb}", body, Lane.REPORT, timeout)
+
+
+def given(**fields: Any) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def write_result(result: UserTaskResult | AdHocResult) -> dict[str, Any]:
+    if isinstance(result, AdHocResult):
+        pairs: list[tuple[str, Any]] = [(each, {}) if isinstance(each, str) else each for each in result.activate]
+        return {
+            "type": "adHocSubProcess",
+            "activateElements": [{"elementId": element, "variables": variables} for element, variables in pairs],
+            "isCompletionConditionFulfilled": result.completed,
+            "isCancelRemainingInstances": result.cancel_remaining,
+        }
+    if result.denied_reason is not None:
+        return {"type": "userTask", "denied": True, "deniedReason": result.denied_reason}
+    return {"type": "userTask", "corrections": {to_camel(name): value for name, value in result.corrections.items()}}

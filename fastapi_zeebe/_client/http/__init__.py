@@ -1,0 +1,1 @@
+"""HTTP: the transports, and what a status means."""

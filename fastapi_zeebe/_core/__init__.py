@@ -1,1 +1,0 @@
-"""What every layer shares: jobs, outcomes, errors, options, settings, and the protocols between the layers."""

@@ -1,0 +1,315 @@
+"""From XML to `Model`. Names are matched by namespace, so prefixes do not matter."""
+
+from functools import lru_cache
+from xml.etree.ElementTree import Element as Node
+from xml.etree.ElementTree import ParseError, tostring
+
+from defusedxml import DefusedXmlException
+from defusedxml.ElementTree import fromstring
+
+from fastapi_zeebe._embedded.bpmn.model import (
+    BpmnModelError,
+    Element,
+    EventDefinition,
+    EventKind,
+    Flow,
+    Kind,
+    Listener,
+    Model,
+    MultiInstance,
+    Problem,
+    VariableMapping,
+)
+from fastapi_zeebe._embedded.bpmn.schema import BPMN, schema_problems
+
+MAX_MODEL_BYTES = 4 * 1024 * 1024
+MAX_NESTING = 100
+
+_ZEEBE = "{http://camunda.org/schema/zeebe/1.0}"
+_CAMUNDA_7 = "{http://camunda.org/schema/1.0/bpmn}"
+_PLATFORM = "{http://camunda.org/schema/modeler/1.0}executionPlatform"
+
+_KINDS = {
+    "subProcess": Kind.SUB_PROCESS,
+    "adHocSubProcess": Kind.AD_HOC_SUB_PROCESS,
+    "callActivity": Kind.CALL_ACTIVITY,
+    "task": Kind.TASK,
+    "manualTask": Kind.MANUAL_TASK,
+    "serviceTask": Kind.SERVICE_TASK,
+    "sendTask": Kind.SEND_TASK,
+    "receiveTask": Kind.RECEIVE_TASK,
+    "scriptTask": Kind.SCRIPT_TASK,
+    "businessRuleTask": Kind.BUSINESS_RULE_TASK,
+    "userTask": Kind.USER_TASK,
+    "exclusiveGateway": Kind.EXCLUSIVE_GATEWAY,
+    "inclusiveGateway": Kind.INCLUSIVE_GATEWAY,
+    "parallelGateway": Kind.PARALLEL_GATEWAY,
+    "eventBasedGateway": Kind.EVENT_BASED_GATEWAY,
+    "startEvent": Kind.START_EVENT,
+    "intermediateCatchEvent": Kind.INTERMEDIATE_CATCH_EVENT,
+    "intermediateThrowEvent": Kind.INTERMEDIATE_THROW_EVENT,
+    "boundaryEvent": Kind.BOUNDARY_EVENT,
+    "endEvent": Kind.END_EVENT,
+}
+_EVENT_KINDS = {f"{BPMN}{kind}EventDefinition": kind for kind in EventKind if kind is not EventKind.NONE}
+_MAY_BE_JOBS = (Kind.SERVICE_TASK, Kind.SEND_TASK, Kind.SCRIPT_TASK, Kind.BUSINESS_RULE_TASK, Kind.AD_HOC_SUB_PROCESS)
+# Children of a process or sub-process that no token ever visits.
+_NOT_NODES = {
+    *("sequenceFlow", "association", "incoming", "outgoing", "extensionElements", "completionCondition"),
+    *("multiInstanceLoopCharacteristics", "standardLoopCharacteristics"),
+    *("documentation", "textAnnotation", "group", "laneSet", "auditing", "monitoring", "property", "ioSpecification"),
+    *("dataObject", "dataObjectReference", "dataStoreReference", "dataInputAssociation", "dataOutputAssociation"),
+}
+# Camunda 7 settings that change what a process does. Converted models keep others, such as asyncBefore, harmlessly.
+_CAMUNDA_7_BEHAVIOUR = {
+    _CAMUNDA_7 + name
+    for name in (
+        *("class", "delegateExpression", "expression", "topic", "decisionRef", "collection"),
+        *("inputOutput", "executionListener", "taskListener", "connector", "in", "out"),
+    )
+}
+
+
+@lru_cache(maxsize=128)
+def read_bpmn(content: bytes, name: str) -> Model:
+    """Read a model, which need not be deployable. Raises `BpmnModelError` for what is not BPMN at all."""
+    root = _parse(content, name)
+    reader = _Reader(root)
+    processes = [reader.process(node) for node in root.iterfind(BPMN + "process")]
+    return Model(name, _as_text(content, root), processes, reader.problems)
+
+
+def _parse(content: bytes, name: str) -> Node:
+    if len(content) > MAX_MODEL_BYTES:
+        raise _unreadable(name, f"the file is larger than the limit of {MAX_MODEL_BYTES} bytes")
+    try:
+        root: Node = fromstring(content)
+    except DefusedXmlException:
+        raise _unreadable(name, "XML entities are not allowed") from None
+    except (ParseError, ValueError, LookupError) as error:
+        raise _unreadable(name, f"not well-formed XML: {error}") from None
+    if root.tag != BPMN + "definitions":
+        raise _unreadable(name, f"not a BPMN 2.0 model: the root element is {root.tag}")
+    level = [root]
+    for _ in range(MAX_NESTING):
+        level = [child for node in level for child in node]
+    if level:
+        raise _unreadable(name, f"the XML is nested deeper than the limit of {MAX_NESTING} levels")
+    return root
+
+
+def _unreadable(name: str, reason: str) -> BpmnModelError:
+    return BpmnModelError(name, [Problem(None, reason)])
+
+
+def _as_text(content: bytes, root: Node) -> str:
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError:  # The parser has followed the file's own encoding declaration.
+        return tostring(root, encoding="unicode")
+
+
+def _text(node: Node, child: str) -> str:
+    return node.findtext(BPMN + child, "").strip()
+
+
+def _flag(node: Node, attribute: str, *, default: bool) -> bool:
+    value = node.get(attribute)
+    return default if value is None else value.strip() in ("true", "1")
+
+
+def _reference(node: Node, attribute: str) -> str:
+    """An id that another element refers to, without the prefix that a qualified name may have."""
+    return node.get(attribute, "").rpartition(":")[2]
+
+
+def _extensions(node: Node, path: str) -> list[Node]:
+    return node.findall(f"{BPMN}extensionElements/" + "/".join(_ZEEBE + step for step in path.split("/")))
+
+
+def _pairs(nodes: list[Node], key: str) -> dict[str, str]:
+    # Zeebe drops a header whose value is empty.
+    return {node.get(key, ""): node.get("value", "") for node in nodes if node.get(key) and node.get("value")}
+
+
+def _mappings(nodes: list[Node]) -> list[VariableMapping]:
+    return [VariableMapping(node.get("source", ""), node.get("target", "").strip()) for node in nodes]
+
+
+def _listener(node: Node) -> Listener:
+    headers = _pairs(node.findall(f"{_ZEEBE}taskHeaders/{_ZEEBE}header"), "key")
+    return Listener(node.get("eventType", ""), node.get("type", ""), node.get("retries", ""), headers)
+
+
+def _multi_instance(node: Node) -> MultiInstance | None:
+    loop = node.find(BPMN + "multiInstanceLoopCharacteristics")
+    if loop is None:
+        return None
+    settings = next((found.attrib for found in _extensions(loop, "loopCharacteristics")), {})
+    return MultiInstance(
+        sequential=_flag(loop, "isSequential", default=False),
+        input_collection=settings.get("inputCollection", ""),
+        input_element=settings.get("inputElement", "").strip(),
+        output_collection=settings.get("outputCollection", "").strip(),
+        output_element=settings.get("outputElement", ""),
+        completion_condition=_text(loop, "completionCondition"),
+    )
+
+
+class _Reader:
+    def __init__(self, root: Node) -> None:
+        self.problems = list(schema_problems(root))
+        self._root = root
+        self._shared = {(node.tag, node.get("id")): node for node in root}
+        self._associations: dict[str, list[str]] = {}
+        self._executable = True
+        for node in root.iter(BPMN + "association"):
+            self._associations.setdefault(_reference(node, "sourceRef"), []).append(_reference(node, "targetRef"))
+
+    def process(self, node: Node) -> Element:
+        self._executable = _flag(node, "isExecutable", default=False)
+        if self._root.get(_PLATFORM) == "Camunda Platform":
+            self._note(node, "the model is made for Camunda 7, not Camunda 8")
+        process = self._element(node, Kind.PROCESS, None)
+        process.executable = self._executable
+        return process
+
+    def _note(self, node: Node, reason: str) -> None:
+        if self._executable:
+            self.problems.append(Problem(node.get("id"), reason))
+
+    def _element(self, node: Node, kind: Kind, parent: Element | None) -> Element:
+        if kind is Kind.SUB_PROCESS and _flag(node, "triggeredByEvent", default=False):
+            kind = Kind.EVENT_SUB_PROCESS
+        element = Element(
+            id=node.get("id", ""),
+            kind=kind,
+            name=node.get("name", ""),
+            documentation=_text(node, "documentation"),
+            parent=parent,
+            multi_instance=_multi_instance(node),
+            event=self._event(node, kind),
+            interrupting=_flag(node, "isInterrupting" if kind is Kind.START_EVENT else "cancelActivity", default=True),
+            for_compensation=_flag(node, "isForCompensation", default=False),
+            completion_condition=_text(node, "completionCondition"),
+            cancel_remaining_instances=_flag(node, "cancelRemainingInstances", default=True),
+        )
+        if not element.id:
+            self._note(node, f"a {node.tag.removeprefix(BPMN)} has no id")
+        if node.find(BPMN + "standardLoopCharacteristics") is not None:
+            self._note(node, "loop markers are not supported; use a gateway or a multi-instance marker")
+        self._read_extensions(node, element)
+        self._read_camunda_7(node, element)
+        if kind.endswith("PROCESS"):
+            self._read_children(node, element)
+        return element
+
+    def _read_extensions(self, node: Node, element: Element) -> None:
+        element.extensions = {found.tag.removeprefix(_ZEEBE): found.attrib for found in _extensions(node, "*")}
+        if not element.extensions:
+            return
+        # Zeebe deploys a task definition that is left over on any other element, and makes no job of it.
+        if "taskDefinition" in element.extensions and (element.throws_message or element.kind in _MAY_BE_JOBS):
+            element.job_type = element.setting("taskDefinition", "type")
+            element.retries = element.setting("taskDefinition", "retries")
+        element.headers = _pairs(_extensions(node, "taskHeaders/header"), "key")
+        element.properties = _pairs(_extensions(node, "properties/property"), "name")
+        element.inputs = _mappings(_extensions(node, "ioMapping/input"))
+        element.outputs = _mappings(_extensions(node, "ioMapping/output"))
+        element.execution_listeners = [*map(_listener, _extensions(node, "executionListeners/executionListener"))]
+        element.task_listeners = [*map(_listener, _extensions(node, "taskListeners/taskListener"))]
+
+    def _read_camunda_7(self, node: Node, element: Element) -> None:
+        holders = [node, *(child for child in node if child.tag in _EVENT_KINDS or "Loop" in child.tag)]
+        names = [name for holder in holders for name in holder.attrib]
+        names += [extension.tag for extension in node.iterfind(f"{BPMN}extensionElements/*")]
+        if used := sorted(_CAMUNDA_7_BEHAVIOUR.intersection(names)):
+            self._note(node, f"camunda:{used[0].removeprefix(_CAMUNDA_7)} is made for Camunda 7, not Camunda 8")
+        for holder in holders:
+            element.job_type = element.job_type or holder.get(_CAMUNDA_7 + "topic", element.job_type)
+
+    def _read_children(self, node: Node, scope: Element) -> None:
+        nodes: dict[Element, Node] = {}
+        for child in node:
+            tag = child.tag.removeprefix(BPMN)
+            if tag in _NOT_NODES:
+                continue
+            if tag not in _KINDS:
+                self._note(child if child.get("id") else node, f"elements of type {tag} are not supported")
+            nodes[self._element(child, _KINDS.get(tag, Kind.UNKNOWN), scope)] = child
+        scope.children = list(nodes)
+        scope.start_events = [child for child in nodes if child.kind is Kind.START_EVENT]
+        scope.event_sub_processes = [child for child in nodes if child.kind is Kind.EVENT_SUB_PROCESS]
+        by_id = {child.id: child for child in nodes}
+        for flow in node.iterfind(BPMN + "sequenceFlow"):
+            self._connect(flow, by_id)
+        links = {
+            child.event.name: child
+            for child in nodes
+            if child.kind is Kind.INTERMEDIATE_CATCH_EVENT and child.event.kind is EventKind.LINK
+        }
+        for element, child in nodes.items():
+            self._find_default_flow(child, element)
+            if element.kind is Kind.BOUNDARY_EVENT:
+                self._attach(child, element, by_id)
+            elif element.kind is Kind.INTERMEDIATE_THROW_EVENT and element.event.kind is EventKind.LINK:
+                element.link_target = links.get(element.event.name)
+
+    def _connect(self, node: Node, by_id: dict[str, Element]) -> None:
+        source, target = by_id.get(_reference(node, "sourceRef")), by_id.get(_reference(node, "targetRef"))
+        if source is None or target is None:
+            end = "sourceRef" if source is None else "targetRef"
+            self._note(node, f"its {end} '{node.get(end, '')}' is not an element of the same scope")
+            return
+        flow = Flow(node.get("id", ""), node.get("name", ""), source, target, _text(node, "conditionExpression"))
+        source.outgoing.append(flow)
+        target.incoming.append(flow)
+
+    def _find_default_flow(self, node: Node, element: Element) -> None:
+        if default := node.get("default"):
+            element.default_flow = next((flow for flow in element.outgoing if flow.id == default), None)
+            if element.default_flow is None:
+                self._note(node, f"its default flow '{default}' does not start here")
+
+    def _attach(self, node: Node, boundary: Element, by_id: dict[str, Element]) -> None:
+        activity = by_id.get(_reference(node, "attachedToRef"))
+        if activity is None or not activity.kind.is_activity:
+            self._note(node, "a boundary event must be attached to an activity of the same scope")
+            return
+        boundary.attached_to = activity
+        activity.boundary_events.append(boundary)
+        if boundary.event.kind is EventKind.COMPENSATION:
+            handlers = [by_id[target] for target in self._associations.get(boundary.id, ()) if target in by_id]
+            boundary.compensation_handler = handlers[0] if len(handlers) == 1 else None
+
+    def _event(self, node: Node, kind: Kind) -> EventDefinition:
+        if kind is Kind.RECEIVE_TASK:
+            return self._definition(node, node, EventKind.MESSAGE)
+        definitions = [child for child in node if child.tag in _EVENT_KINDS]
+        if len(definitions) > 1:
+            self._note(node, "an event may have only one event definition")
+        if node.find(BPMN + "eventDefinitionRef") is not None:
+            self._note(node, "eventDefinitionRef is not supported; put the definition inside the event")
+        if not definitions:
+            return EventDefinition()
+        return self._definition(node, definitions[0], _EVENT_KINDS[definitions[0].tag])
+
+    def _definition(self, owner: Node, node: Node, kind: EventKind) -> EventDefinition:
+        if kind is EventKind.TIMER:
+            given = [name for name in ("timeDate", "timeDuration", "timeCycle") if _text(node, name)]
+            if len(given) != 1:
+                return EventDefinition(kind)
+            return EventDefinition(kind, timer_kind=given[0], timer=_text(node, given[0]))
+        reference = _reference(node, f"{kind}Ref")
+        if not reference:
+            return EventDefinition(
+                kind,
+                name=node.get("name", "") if kind is EventKind.LINK else "",
+                activity_id=_reference(node, "activityRef"),
+            )
+        shared = self._shared.get((BPMN + kind, reference))
+        if shared is None:
+            self._note(owner, f"it refers to the {kind} '{reference}', which the file does not define")
+            return EventDefinition(kind)
+        key = next((found.get("correlationKey", "") for found in _extensions(shared, "subscription")), "")
+        return EventDefinition(kind, shared.get("name", ""), shared.get(f"{kind}Code", ""), key)

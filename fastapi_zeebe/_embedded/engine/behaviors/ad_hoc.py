@@ -1,0 +1,132 @@
+from collections.abc import Sequence
+from functools import lru_cache, partial
+from typing import Any
+
+from fastapi_zeebe._embedded.bpmn import Element, EventKind, Kind
+from fastapi_zeebe._embedded.engine.behaviors.base import Behavior
+from fastapi_zeebe._embedded.engine.behaviors.multi_instance import declare_output
+from fastapi_zeebe._embedded.engine.behaviors.scopes import SubProcess
+from fastapi_zeebe._embedded.engine.errors import InvalidArgument, NotFound
+from fastapi_zeebe._embedded.engine.expressions import unusable
+from fastapi_zeebe._embedded.engine.records import Report, Token, Variables
+
+
+@lru_cache(maxsize=256)
+def _activatable(sub_process: Element) -> dict[str, Element]:
+    return {
+        child.id: child
+        for child in sub_process.children
+        if not child.incoming
+        and not child.for_compensation
+        and child.kind not in (Kind.BOUNDARY_EVENT, Kind.EVENT_SUB_PROCESS)
+        and (child.kind, child.event.kind) != (Kind.INTERMEDIATE_CATCH_EVENT, EventKind.LINK)
+    }
+
+
+@lru_cache(maxsize=256)
+def _inner_element(sub_process: Element) -> Element:
+    return Element(f"{sub_process.id}#innerInstance", Kind.AD_HOC_SUB_PROCESS_INNER_INSTANCE, parent=sub_process)
+
+
+def _describe(element: Element) -> Variables:
+    facts = {
+        "elementName": element.name,
+        "documentation": element.documentation,
+        "properties": dict(element.properties),
+    }
+    return {"elementId": element.id} | {name: value for name, value in facts.items() if value}
+
+
+def check_activations(token: Token, activations: Sequence[Variables]) -> None:
+    unknown = [found["elementId"] for found in activations if found["elementId"] not in _activatable(token.element)]
+    if unknown:
+        raise NotFound(
+            f"Expected to activate activities for ad-hoc sub-process with key '{token.key}', "
+            f"but the given elements {unknown} do not exist or cannot be activated"
+        )
+
+
+def _check_result(token: Token, result: Variables) -> None:
+    activations = result.get("activateElements") or []
+    check_activations(token, activations)
+    if activations and result.get("isCompletionConditionFulfilled"):
+        raise InvalidArgument("An ad-hoc sub-process cannot both fulfil its completion condition and activate elements")
+
+
+class AdHocSubProcess(Behavior):
+    """A token's `progress` is whether its completion condition has been fulfilled."""
+
+    def start(self, token: Token) -> None:
+        element, activatable = token.element, _activatable(token.element)
+        token.variables["adHocSubProcessElements"] = [_describe(child) for child in activatable.values()]
+        if name := element.setting("adHoc", "outputCollection"):
+            token.variables[name] = []
+        source = element.setting("adHoc", "activeElementsCollection")
+        wanted = self.expressions.strings(source, token)
+        if not activatable.keys() >= set(wanted):
+            raise unusable(source, f"a list of ids out of {list(activatable)}")
+        self.runtime.events.watch_event_sub_processes(token)
+        if element.job_type:
+            self._ask_worker(token)
+        self.activate(token, [{"elementId": element_id} for element_id in wanted])
+
+    def activate(self, token: Token, activations: Sequence[Variables], cancel_others: bool = False) -> None:
+        for child in token.children.values() if cancel_others else ():
+            self.runtime.terminate(child)
+        for activation in activations:
+            inner = self.runtime.enter(_inner_element(token.element), token)
+            inner.progress = _activatable(token.element)[activation["elementId"]]
+            inner.variables.update(activation.get("variables") or {})
+            declare_output(inner, token.element.setting("adHoc", "outputElement"))
+
+    def _ask_worker(self, token: Token) -> None:
+        if token.job is not None:
+            self.runtime.jobs.cancel(token.job)
+        check = partial(_check_result, token)
+        self.runtime.jobs.create_for_element(token, self._follow_worker, kind="AD_HOC_SUB_PROCESS", check=check)
+
+    def _follow_worker(self, token: Token, report: Report) -> None:
+        result: dict[str, Any] = report.result or {}
+        token.propagate(report.variables)
+        token.progress = bool(result.get("isCompletionConditionFulfilled"))
+        self.activate(token, result.get("activateElements") or [], bool(result.get("isCancelRemainingInstances")))
+        if token.progress and not token.children:
+            self.runtime.complete(token)
+
+    def before_child_leaves(self, token: Token, child: Token) -> None:
+        element = token.element
+        name = element.setting("adHoc", "outputCollection") if child.kind is not Kind.EVENT_SUB_PROCESS else ""
+        variables = token.visible_variables().new_child()
+        if name:
+            output = self.expressions.value(element.setting("adHoc", "outputElement"), child)
+            variables[name] = [*self.expressions.typed(f"={name}", token, list), output]
+        if element.completion_condition and not token.progress and not token.interrupted:
+            token.progress = self.expressions.boolean(element.completion_condition, variables)
+        token.variables.update(variables.maps[0])
+
+    def child_ended(self, token: Token, child: Token) -> None:
+        element = token.element
+        if child.compensations:
+            self.runtime.events.add_compensations(token, child.element, [event for _, event in child.compensations])
+        if token.progress and element.cancel_remaining_instances and not element.job_type:
+            self.runtime.events.close_event_sub_processes(token)
+            self.runtime.clear(token, self.runtime.complete)
+        elif token.progress or token.interrupted or not (element.job_type or element.completion_condition):
+            if not token.children:
+                self.runtime.complete(token)
+        elif element.job_type and child.state == "COMPLETED":
+            self.runtime.schedule(self._ask_worker, token)
+
+    def before_leaving(self, token: Token) -> None:
+        if name := token.element.setting("adHoc", "outputCollection"):
+            token.scope.propagate({name: token.variables[name]})
+
+
+class InnerInstance(SubProcess):
+    """The scope of one activation, and of the flow that follows from it."""
+
+    def start(self, token: Token) -> None:
+        self.runtime.enter(token.progress, token)
+
+    def leave(self, token: Token) -> None:
+        pass

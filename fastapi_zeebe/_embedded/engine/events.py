@@ -1,0 +1,217 @@
+"""Waiting for events, and what happens when one arrives or is thrown."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from fastapi_zeebe._embedded.bpmn import Element, EventKind, Kind
+from fastapi_zeebe._embedded.engine.expressions import unusable
+from fastapi_zeebe._embedded.engine.records import Definition, Instance, Phase, Subscription, Token, Variables
+from fastapi_zeebe._embedded.engine.timers import EXPECTED, due_dates
+
+if TYPE_CHECKING:
+    from fastapi_zeebe._embedded.engine.runtime import Runtime
+
+_AWAITED = (EventKind.MESSAGE, EventKind.SIGNAL, EventKind.TIMER)
+
+
+class Events:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._signals: dict[tuple[str, str], dict[Subscription, None]] = {}
+
+    # Subscriptions
+
+    def watch_boundary(self, token: Token) -> None:
+        """The boundary events of a multi-instance activity belong to its body."""
+        if token.element.boundary_events and not token.is_iteration:
+            self.watch(token, token.element.boundary_events)
+
+    def watch_event_sub_processes(self, scope: Token) -> None:
+        if scope.element.event_sub_processes:
+            self.watch(scope, scope.element.event_sub_process_starts)
+
+    def watch(self, token: Token, catches: Iterable[Element]) -> None:
+        """Subscribe to all of them, or to none if an expression fails."""
+        definition = token.instance.definition
+        subscriptions = [self.prepare(catch, definition, token) for catch in catches if catch.event.kind in _AWAITED]
+        token.subscriptions += tuple(subscriptions)
+        for subscription in subscriptions:
+            self.open(subscription)
+
+    def prepare(self, catch: Element, definition: Definition, token: Token | None) -> Subscription:
+        runtime, event = self._runtime, catch.event
+        variables: Token | Mapping[str, Any] = token or {}
+        subscription = Subscription(runtime.new_key(), catch, definition, token, runtime.clock.now())
+        if event.kind is EventKind.TIMER:
+            text = runtime.expressions.string(event.timer, variables)
+            try:
+                subscription.due_dates = due_dates(event.timer_kind, text, runtime.clock.now())
+            except ValueError:
+                raise unusable(event.timer, EXPECTED[event.timer_kind]) from None
+            return subscription
+        subscription.name = runtime.expressions.string(event.name, variables)
+        if event.kind is EventKind.MESSAGE and token is not None:
+            # A boundary event lies outside its activity, so the activity's own variables are not its key.
+            scope = token.scope if catch.kind is Kind.BOUNDARY_EVENT else token
+            subscription.correlation_key = runtime.expressions.correlation_key(event.correlation_key, scope)
+        return subscription
+
+    def open(self, subscription: Subscription) -> None:
+        kind = subscription.element.event.kind
+        if kind is EventKind.MESSAGE:
+            self._runtime.messages.subscribe(subscription)
+        elif kind is EventKind.SIGNAL:
+            self._signals.setdefault((subscription.definition.tenant_id, subscription.name), {})[subscription] = None
+        else:
+            self._set_timer(subscription)
+
+    def close(self, subscription: Subscription) -> None:
+        if not subscription.open:
+            return
+        subscription.open, subscription.updated = False, self._runtime.clock.now()
+        kind = subscription.element.event.kind
+        if kind is EventKind.MESSAGE:
+            self._runtime.messages.unsubscribe(subscription)
+        elif kind is EventKind.SIGNAL:
+            address = (subscription.definition.tenant_id, subscription.name)
+            del self._signals[address][subscription]
+            if not self._signals[address]:
+                del self._signals[address]
+        else:
+            self._runtime.clock.cancel(subscription.alarm)
+
+    def close_all(self, token: Token) -> None:
+        if token.subscriptions:
+            for subscription in token.subscriptions:
+                self.close(subscription)
+            token.subscriptions = ()
+
+    def close_event_sub_processes(self, scope: Token) -> None:
+        scope.interrupted = True
+        for subscription in scope.subscriptions:
+            if subscription.element.kind is Kind.START_EVENT:
+                self.close(subscription)
+
+    def _set_timer(self, subscription: Subscription) -> None:
+        assert subscription.due_dates is not None
+        clock, due = self._runtime.clock, next(subscription.due_dates, None)
+        if due is None:
+            return
+        if due <= clock.now() and subscription.token is not None:
+            # As a step, a loop through such a timer is counted like any other loop that never waits.
+            self._runtime.schedule(lambda _: self._ring(subscription), subscription.token)
+        else:
+            subscription.alarm = clock.at(max(due, clock.now()), partial(self._ring, subscription))
+
+    def _ring(self, subscription: Subscription) -> None:
+        if subscription.open:
+            self.trigger(subscription, {})
+        if subscription.open:
+            self._set_timer(subscription)
+
+    def broadcast(self, tenant_id: str, name: str, variables: Variables) -> None:
+        for subscription in list(self._signals.get((tenant_id, name), ())):
+            if subscription.open:
+                self.trigger(subscription, variables)
+
+    # Catching
+
+    def trigger(self, subscription: Subscription, payload: Variables) -> Instance:
+        token, catch = subscription.token, subscription.element
+        if token is None:
+            return self._runtime.instances.start_by_event(subscription.definition, catch, payload)
+        if catch.kind in (Kind.BOUNDARY_EVENT, Kind.START_EVENT):
+            self.catch(token, catch, payload)
+        else:
+            token.behavior.receive(token, catch, payload)
+        return token.instance
+
+    def catch(self, token: Token, catch: Element, payload: Variables) -> None:
+        """Trigger a boundary event of the token, or an event sub-process in it."""
+        runtime = self._runtime
+        if catch.kind is Kind.BOUNDARY_EVENT:
+
+            def leave_by_boundary() -> None:
+                runtime.enter_triggered(catch, token.scope, payload)
+
+            if catch.interrupting:
+                runtime.terminate(token, leave_by_boundary)
+            else:
+                leave_by_boundary()
+            return
+
+        def start_sub_process(scope: Token) -> None:
+            assert catch.parent is not None
+            runtime.enter_triggered(catch.parent, scope, payload)
+
+        if catch.interrupting:
+            self.close_event_sub_processes(token)
+            if token.job is not None:
+                runtime.jobs.cancel(token.job)
+            runtime.clear(token, start_sub_process)
+        else:
+            start_sub_process(token)
+
+    def _catch_groups(self, thrower: Token) -> Iterable[tuple[Token, list[Element]]]:
+        """From the inside out, and on into the calling process."""
+        token: Token | None = thrower
+        while token is not None:
+            if token.phase is Phase.ACTIVE:
+                element = token.element
+                if element.event_sub_processes and token.kind is not Kind.MULTI_INSTANCE_BODY and not token.interrupted:
+                    yield token, element.event_sub_process_starts
+                if not token.is_iteration:
+                    yield token, element.boundary_events
+            token = token.parent
+
+    def find_catcher(self, thrower: Token, kind: EventKind, code: str) -> tuple[Token, Element] | None:
+        for token, catches in self._catch_groups(thrower):
+            by_code = {catch.event.code: catch for catch in catches if catch.event.kind is kind}
+            if catch := by_code.get(code) or by_code.get(""):
+                return token, catch
+        return None
+
+    def uncaught(self, thrower: Token, what: str) -> str:
+        catches = [catch for _, group in self._catch_groups(thrower) for catch in group]
+        codes = ", ".join(dict.fromkeys(catch.event.code for catch in catches if catch.event.kind is EventKind.ERROR))
+        available = f"Available error events are [{codes}]" if codes else "No error events are available in the scope."
+        return f"Expected to throw an error event with {what}, but it was not caught. {available}"
+
+    # Compensation
+
+    def remember_for_compensation(self, token: Token) -> None:
+        element = token.element
+        events = [event for _, event in token.compensations or ()]
+        events += [event for event in element.boundary_events if event.compensation_handler]
+        if events:
+            self.add_compensations(token.scope, element, events)
+
+    def add_compensations(self, scope: Token, child: Element, events: Iterable[Element]) -> None:
+        if scope.compensations is None:
+            scope.compensations = []
+        scope.compensations += [(child, event) for event in events]
+
+    def compensate(self, thrower: Token) -> None:
+        """Run the handlers of what has completed in the thrower's scope, each once, and then complete the thrower."""
+        scopes = [thrower.scope]
+        if thrower.scope.kind is Kind.EVENT_SUB_PROCESS:
+            scopes.append(thrower.scope.scope)
+        wanted, thrower.progress = thrower.element.event.activity_id, 0
+        for scope in scopes:
+            pending, scope.compensations = scope.compensations or [], []
+            for child, event in pending:
+                if wanted and child.id != wanted:
+                    scope.compensations.append((child, event))
+                else:
+                    self._runtime.enter_triggered(event, thrower.scope, None).compensating = thrower
+                    thrower.progress += 1
+        if not thrower.progress:
+            self._runtime.complete(thrower)
+
+    def handler_ended(self, thrower: Token) -> None:
+        thrower.progress -= 1
+        if not thrower.progress and thrower.phase is Phase.ACTIVE:
+            self._runtime.complete(thrower)

@@ -1,0 +1,128 @@
+"""Messages: correlation, the buffer, and the rule of one instance for each key at a start event."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING
+
+from fastapi_zeebe._embedded.engine.errors import AlreadyExists
+from fastapi_zeebe._embedded.engine.records import Instance, Subscription, Token, Variables, appended
+
+if TYPE_CHECKING:
+    from fastapi_zeebe._embedded.engine.runtime import Runtime
+
+Address = tuple[str, str, str]
+"""Tenant, message name and correlation key."""
+
+
+@dataclass(eq=False, slots=True)
+class Message:
+    key: int
+    address: Address
+    variables: Variables
+    id: str | None = None
+    business_id: str | None = None
+    reached: dict[str, Instance] = field(default_factory=dict)
+    """By process id: a message reaches each process once."""
+
+
+class Messages:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._waiting: dict[Address, dict[str, OrderedDict[Subscription, None]]] = {}
+        self._starts: dict[tuple[str, str], dict[Subscription, None]] = {}
+        self._buffer: dict[Address, dict[Message, None]] = {}
+        self._ids: set[tuple[Address, str]] = set()
+        self._started: set[tuple[str, str, str]] = set()
+
+    def publish(self, message: Message, time_to_live: int) -> None:
+        if message.id and (message.address, message.id) in self._ids:
+            raise AlreadyExists(
+                f"Expected to publish a new message with id '{message.id}', "
+                "but a message with that id was already published"
+            )
+        for waiting in list(self._waiting.get(message.address, {}).values()):
+            if waiting:
+                self._deliver(message, next(iter(waiting)))
+        for subscription in self._starts.get(message.address[:2], ()):
+            self._try_start(message, subscription)
+        if time_to_live > 0:
+            self._buffer.setdefault(message.address, {})[message] = None
+            if message.id:
+                self._ids.add((message.address, message.id))
+            clock = self._runtime.clock
+            clock.at(clock.now() + time_to_live, partial(self._expire, message))
+
+    def _expire(self, message: Message) -> None:
+        self._ids.discard((message.address, message.id or ""))
+        del self._buffer[message.address][message]
+        if not self._buffer[message.address]:
+            del self._buffer[message.address]
+
+    def _deliver(self, message: Message, subscription: Subscription) -> Instance:
+        subscription.correlated, subscription.updated = True, self._runtime.clock.now()
+        instance = self._runtime.events.trigger(subscription, message.variables)
+        message.reached[subscription.definition.id] = instance
+        return instance
+
+    def _try_start(self, message: Message, subscription: Subscription) -> None:
+        tenant_id, _, correlation_key = message.address
+        lock = (tenant_id, subscription.definition.id, correlation_key)
+        if subscription.definition.id in message.reached or lock in self._started:
+            return
+        instance = self._deliver(message, subscription)
+        instance.business_id = message.business_id
+        if correlation_key:
+            instance.start_correlation_key = correlation_key
+            self._started.add(lock)
+
+    def release_start(self, instance: Instance) -> None:
+        """The instance has ended, so the oldest message that it held back may start the next."""
+        tenant_id, key = instance.tenant_id, instance.start_correlation_key
+        self._started.discard((tenant_id, instance.process_id, key))
+        latest = self._runtime.repository.processes.latest(tenant_id, instance.process_id)
+        held_back = [
+            (message, subscription)
+            for subscription in (latest.start_subscriptions if latest else ())
+            if subscription in self._starts.get((tenant_id, subscription.name), ())
+            for message in self._buffer.get((tenant_id, subscription.name, key), ())
+            if instance.process_id not in message.reached and message.key > instance.definition.key
+        ]
+        if held_back:
+            self._try_start(*min(held_back, key=lambda pair: pair[0].key))
+
+    def subscribe(self, subscription: Subscription) -> None:
+        address, token = _address(subscription), subscription.token
+        if token is None:
+            self._starts.setdefault(address[:2], {})[subscription] = None
+            return
+        token.instance.message_subscriptions = appended(token.instance.message_subscriptions, subscription)
+        by_process = self._waiting.setdefault(address, {})
+        by_process.setdefault(subscription.definition.id, OrderedDict())[subscription] = None
+        if address in self._buffer:
+            self._runtime.schedule(partial(self._deliver_buffered, subscription), token)
+
+    def _deliver_buffered(self, subscription: Subscription, _: Token) -> None:
+        for message in self._buffer.get(_address(subscription), ()):
+            if not subscription.open:
+                return
+            if subscription.definition.id not in message.reached:
+                self._deliver(message, subscription)
+
+    def unsubscribe(self, subscription: Subscription) -> None:
+        address, process_id = _address(subscription), subscription.definition.id
+        if subscription.token is None:
+            del self._starts[address[:2]][subscription]
+            return
+        by_process = self._waiting[address]
+        del by_process[process_id][subscription]
+        if not by_process[process_id]:
+            del by_process[process_id]
+        if not by_process:
+            del self._waiting[address]
+
+
+def _address(subscription: Subscription) -> Address:
+    return subscription.definition.tenant_id, subscription.name, subscription.correlation_key

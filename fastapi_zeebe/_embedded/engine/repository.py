@@ -1,0 +1,228 @@
+"""What is deployed, in its versions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from fastapi_zeebe._embedded.bpmn import Element, EventKind, Model
+from fastapi_zeebe._embedded.dmn import DecisionGraph
+from fastapi_zeebe._embedded.engine.errors import InvalidArgument, InvalidState, NotFound, Stuck
+from fastapi_zeebe._embedded.engine.records import (
+    Decision,
+    Definition,
+    Form,
+    Requirements,
+    Resource,
+    Subscription,
+    Token,
+)
+from fastapi_zeebe._embedded.engine.resources import read_resource
+
+if TYPE_CHECKING:
+    from fastapi_zeebe._embedded.engine.runtime import Runtime
+
+R = TypeVar("R", bound=Resource)
+_BOUND = {
+    "calledElement": ("processId", Definition),
+    "calledDecision": ("decisionId", Decision),
+    "formDefinition": ("formId", Form),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Deployment:
+    key: int
+    tenant_id: str
+    resources: list[Resource]
+
+
+class Versions(Generic[R]):
+    """Resources of one sort. A deleted one stays, marked, so that its version number is not used again."""
+
+    def __init__(self) -> None:
+        self.by_key: dict[int, R] = {}
+        self._by_id: dict[tuple[str, str], list[R]] = {}
+
+    def add(self, resource: R) -> None:
+        if previous := self.latest(resource.tenant_id, resource.id):
+            previous.latest = False
+        self.by_key[resource.key] = resource
+        self._by_id.setdefault((resource.tenant_id, resource.id), []).append(resource)
+
+    def next_version(self, tenant_id: str, resource_id: str) -> int:
+        return len(self._by_id.get((tenant_id, resource_id), ())) + 1
+
+    def newest_first(self, tenant_id: str, resource_id: str) -> Iterator[R]:
+        return (found for found in reversed(self._by_id.get((tenant_id, resource_id), ())) if not found.deleted)
+
+    def latest(self, tenant_id: str, resource_id: str) -> R | None:
+        return next(self.newest_first(tenant_id, resource_id), None)
+
+    def find(self, what: str, tenant_id: str, key_or_id: int | str, version: int = -1) -> R:
+        if isinstance(key_or_id, int):
+            found = self.by_key.get(key_or_id)
+            if found is None or found.deleted or found.tenant_id != tenant_id:
+                raise NotFound(f"Expected to find {what} with key '{key_or_id}', but none found")
+            return found
+        for found in self.newest_first(tenant_id, key_or_id):
+            if version <= 0 or found.version == version:
+                return found
+        wanted = f" and version '{version}'" if version > 0 else ""
+        raise NotFound(f"Expected to find {what} with ID '{key_or_id}'{wanted}, but none found")
+
+    def bound(self, token: Token, extension: str, resource_id: str) -> R | None:
+        """The version that an element's `bindingType` asks for."""
+        definition, binding = token.instance.definition, token.element.setting(extension, "bindingType")
+        versions = self.newest_first(definition.tenant_id, resource_id)
+        if binding == "deployment":
+            versions = (found for found in versions if found.deployment_key == definition.deployment_key)
+        elif binding == "versionTag":
+            versions = (found for found in versions if found.version_tag == token.element.setting(extension, binding))
+        return next(versions, None)
+
+
+class Repository:
+    def __init__(self, runtime: Runtime) -> None:
+        self.processes = Versions[Definition]()
+        self.requirements = Versions[Requirements]()
+        self.decisions = Versions[Decision]()
+        self.forms = Versions[Form]()
+        self._runtime = runtime
+
+    def _versions(self, sort: type[Resource]) -> Versions[Any]:
+        by_sort: dict[type[Resource], Versions[Any]] = {
+            Definition: self.processes,
+            Requirements: self.requirements,
+            Decision: self.decisions,
+            Form: self.forms,
+        }
+        return by_sort[sort]
+
+    def deploy(self, files: Sequence[tuple[str, bytes]], tenant_id: str) -> Deployment:
+        """All or nothing. If any file has changed, all get new versions, so that they can be bound to each other."""
+        key = self._runtime.new_key()
+        resources = self._read_all(files, tenant_id, key)
+        _check_together(resources)
+        subscriptions = [found for new in resources if isinstance(new, Definition) for found in self._starts(new)]
+        current = [self._versions(type(new)).latest(tenant_id, new.id) for new in resources]
+        pairs = zip(current, resources, strict=True)
+        if all(old and (old.content, old.resource_name) == (new.content, new.resource_name) for old, new in pairs):
+            return Deployment(key, tenant_id, current)  # type: ignore[arg-type]
+        for old in current:
+            if isinstance(old, Definition):
+                self._close_starts(old)
+        for new in resources:
+            self._versions(type(new)).add(new)
+        self._open_starts(subscriptions)
+        return Deployment(key, tenant_id, resources)
+
+    def _read_all(self, files: Sequence[tuple[str, bytes]], tenant_id: str, deployment_key: int) -> list[Resource]:
+        if not files:
+            raise InvalidArgument("Expected to deploy at least one resource, but none given")
+        resources: list[Resource] = []
+        problems = []
+        for name, content in files:
+            try:
+                resources += self._read(name, content, tenant_id, deployment_key)
+            except InvalidArgument as problem:
+                problems.append(str(problem))
+        if problems:
+            raise _refused(problems)
+        return resources
+
+    def _read(self, name: str, content: bytes, tenant_id: str, deployment_key: int) -> Iterator[Resource]:
+        def new(sort: type[R], resource_id: str, **more: Any) -> R:
+            return sort(
+                key=self._runtime.new_key(),
+                id=resource_id,
+                version=self._versions(sort).next_version(tenant_id, resource_id),
+                tenant_id=tenant_id,
+                resource_name=name,
+                content=content,
+                deployment_key=deployment_key,
+                **more,
+            )
+
+        source = read_resource(name, content)
+        if isinstance(source, Model):
+            for process in source.executable_processes:
+                tag = process.setting("versionTag", "value")
+                yield new(Definition, process.id, process=process, xml=source.xml, version_tag=tag)
+        elif isinstance(source, DecisionGraph):
+            requirements = new(Requirements, source.id, name=source.name, graph=source)
+            requirements.decisions = [
+                new(Decision, found.id, name=found.name, version_tag=found.version_tag or "", requirements=requirements)
+                for found in source.decisions.values()
+            ]
+            yield from (*requirements.decisions, requirements)
+        else:
+            yield new(Form, source.id, version_tag=source.version_tag)
+
+    def _starts(self, definition: Definition) -> Iterator[Subscription]:
+        for start in definition.process.start_events:
+            if start.event.kind is not EventKind.NONE:
+                try:
+                    yield self._runtime.events.prepare(start, definition, None)
+                except Stuck as stuck:
+                    raise _refused([f"'{definition.resource_name}': element '{start.id}': {stuck}"]) from None
+
+    def _open_starts(self, subscriptions: list[Subscription]) -> None:
+        for subscription in subscriptions:
+            subscription.definition.start_subscriptions.append(subscription)
+            self._runtime.events.open(subscription)
+
+    def _close_starts(self, definition: Definition) -> None:
+        for subscription in definition.start_subscriptions:
+            self._runtime.events.close(subscription)
+
+    def delete(self, key: int, drain: bool) -> None:
+        """With `drain`, a process that has running instances is deleted too, and they run to their end."""
+        resource = self.processes.by_key.get(key) or self.requirements.by_key.get(key) or self.forms.by_key.get(key)
+        running = isinstance(resource, Definition) and resource.running > 0
+        if resource is None or (resource.deleted and not running):
+            raise NotFound(f"Expected to delete resource but no resource found with key `{key}`")
+        if running and not drain:
+            raise InvalidState(f"Expected to delete resource with key `{key}` but there are still running instances")
+        was_latest, resource.latest, resource.deleted = resource.latest, False, True
+        if isinstance(resource, Requirements):
+            for decision in resource.decisions:
+                decision.deleted = True
+        elif isinstance(resource, Definition) and was_latest:
+            self._close_starts(resource)
+            if previous := self.processes.latest(resource.tenant_id, resource.id):
+                previous.latest = True
+                self._open_starts(list(self._starts(previous)))
+
+
+def _refused(problems: list[str]) -> InvalidArgument:
+    return InvalidArgument(
+        "Expected to deploy new resources, but encountered the following errors:\n" + "\n".join(problems)
+    )
+
+
+def _check_together(resources: list[Resource]) -> None:
+    problems = []
+    seen: dict[tuple[type, str], Resource] = {}
+    for resource in resources:
+        first = seen.setdefault((type(resource), resource.id), resource)
+        if first is not resource:
+            problems.append(f"'{resource.resource_name}': the id '{resource.id}' is also in '{first.resource_name}'")
+    for definition in resources:
+        for element in definition.process.walk() if isinstance(definition, Definition) else ():
+            problems += [
+                f"'{definition.resource_name}': element '{element.id}': '{wanted}' is bound to this deployment, "
+                "but is not in it"
+                for sort, wanted in _bound_to_deployment(element)
+                if (sort, wanted) not in seen
+            ]
+    if problems:
+        raise _refused(problems)
+
+
+def _bound_to_deployment(element: Element) -> Iterator[tuple[type, str]]:
+    for extension, (attribute, sort) in _BOUND.items():
+        wanted = element.setting(extension, attribute)
+        if element.setting(extension, "bindingType") == "deployment" and wanted and not wanted.startswith("="):
+            yield sort, wanted

@@ -1,0 +1,286 @@
+"""What each request may hold. As at the real gateway, unknown fields and coerced scalars are refused."""
+
+import math
+import re
+from datetime import datetime
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic.alias_generators import to_camel
+from pydantic_core import from_json
+
+from fastapi_zeebe._embedded.rest.problems import HttpProblem, invalid, unknown_property
+
+_INT64 = range(-(2**63), 2**63)
+_MAY_OVERFLOW = re.compile(rb"\d{19}|\d[eE]\+?\d{3}")
+
+
+def parse_date(text: str) -> datetime:
+    moment = datetime.fromisoformat(text)
+    if moment.tzinfo is None:
+        raise ValueError("a date and time needs a zone")
+    return moment
+
+
+def _date_or_empty(text: str) -> str:
+    if text:
+        parse_date(text)
+    return text
+
+
+def _distinct(tags: list[str]) -> list[str]:
+    return list(dict.fromkeys(tags))
+
+
+Long = Annotated[int, Field(ge=_INT64.start, lt=_INT64.stop)]
+Int = Annotated[int, Field(ge=-(2**31), lt=2**31)]
+Text = Annotated[str, Field(pattern=r"\S")]
+Key = Annotated[str, Field(pattern=r"^-?[0-9]{1,19}$")]
+Date = Annotated[str, AfterValidator(_date_or_empty)]
+BusinessId = Annotated[str, Field(min_length=1, max_length=256)]
+Tag = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_:.-]{0,99}$")]
+Variables = dict[str, Any] | None
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid", alias_generator=to_camel, defer_build=True)
+
+    since: ClassVar[dict[str, int]] = {}
+    """The minor version of Camunda 8 that brought each of the newer fields."""
+
+    def given(self) -> dict[str, Any]:
+        return self.model_dump(by_alias=True, exclude_none=True)
+
+
+class Operation(Body):
+    operation_reference: Annotated[Long, Field(ge=1)] | None = None
+
+
+class Activation(Body):
+    since = {"tenantFilter": 9, "withLease": 10}
+    type: Text
+    timeout: Annotated[Long, Field(ge=1)]
+    max_jobs_to_activate: Annotated[Int, Field(ge=1)]
+    worker: str | None = None
+    fetch_variable: list[str] | None = None
+    request_timeout: Long | None = None
+    tenant_ids: list[str] | None = None
+    tenant_filter: Literal["PROVIDED", "ASSIGNED"] | None = None
+    with_lease: bool | None = None
+
+
+class TaskChanges(Body):
+    due_date: Date | None = None
+    follow_up_date: Date | None = None
+    candidate_users: list[str] | None = None
+    candidate_groups: list[str] | None = None
+    priority: Annotated[int, Field(ge=0, le=100)] | None = None
+
+
+class Corrections(TaskChanges):
+    assignee: str | None = None
+
+
+class UserTaskResult(Body):
+    type: Literal["userTask"]
+    denied: bool | None = None
+    denied_reason: str | None = None
+    corrections: Corrections | None = None
+
+
+class ElementActivation(Body):
+    element_id: Text
+    variables: Variables = None
+
+
+class AdHocResult(Body):
+    type: Literal["adHocSubProcess"]
+    activate_elements: list[ElementActivation] | None = None
+    is_completion_condition_fulfilled: bool | None = None
+    is_cancel_remaining_instances: bool | None = None
+
+
+class JobCommand(Body):
+    since = {"jobLeaseToken": 10}
+    job_lease_token: str | None = None
+
+
+class Completion(JobCommand):
+    since = JobCommand.since | {"businessId": 10}
+    variables: Variables = None
+    result: Annotated[UserTaskResult | AdHocResult, Field(discriminator="type")] | None = None
+    business_id: BusinessId | None = None
+
+
+class Failure(JobCommand):
+    retries: Int | None = None
+    error_message: str | None = None
+    retry_back_off: Long | None = None
+    variables: Variables = None
+
+
+class ThrownError(JobCommand):
+    error_code: Text
+    error_message: str | None = None
+    variables: Variables = None
+
+
+class JobChanges(Body):
+    retries: Int | None = None
+    timeout: Long | None = None
+    priority: Int | None = None
+
+
+class JobUpdate(JobCommand, Operation):
+    changeset: JobChanges
+
+
+class StartInstruction(Body):
+    element_id: Text
+
+
+class TerminateInstruction(Body):
+    type: Literal["TERMINATE_PROCESS_INSTANCE"] | None = None
+    after_element_id: Text
+
+
+class Creation(Operation):
+    since = {"businessId": 9}
+    process_definition_id: str | None = None
+    process_definition_key: Key | None = None
+    process_definition_version: Int | None = None
+    variables: Variables = None
+    tenant_id: str | None = None
+    start_instructions: list[StartInstruction] | None = None
+    runtime_instructions: list[TerminateInstruction] | None = None
+    await_completion: bool | None = None
+    fetch_variables: list[str] | None = None
+    request_timeout: Long | None = None
+    tags: Annotated[list[Tag], Field(max_length=10), AfterValidator(_distinct)] | None = None
+    business_id: BusinessId | None = None
+
+
+class Correlation(Body):
+    since = {"businessId": 10}
+    name: Text
+    correlation_key: str | None = None
+    variables: Variables = None
+    tenant_id: str | None = None
+    business_id: BusinessId | None = None
+
+
+class Publication(Correlation):
+    time_to_live: Long | None = None
+    message_id: str | None = None
+
+
+class Broadcast(Body):
+    signal_name: Text
+    variables: Variables = None
+    tenant_id: str | None = None
+
+
+class Deletion(Operation):
+    since = {"deleteHistory": 9}
+    delete_history: bool | None = None
+
+
+class TaskCompletion(Body):
+    variables: Variables = None
+    action: str | None = None
+
+
+class TaskAssignment(Body):
+    assignee: Text
+    allow_override: bool | None = None
+    action: str | None = None
+
+
+class TaskUpdate(Body):
+    changeset: TaskChanges | None = None
+    action: str | None = None
+
+
+class VariableUpdate(Operation):
+    variables: Annotated[dict[str, Any], Field(min_length=1)]
+    local: bool | None = None
+
+
+class AdHocActivation(Body):
+    elements: list[ElementActivation]
+    cancel_remaining_instances: bool | None = None
+
+
+class DecisionEvaluation(Body):
+    decision_definition_id: str | None = None
+    decision_definition_key: Key | None = None
+    variables: Variables = None
+    tenant_id: str | None = None
+
+
+class ClockPin(Body):
+    timestamp: Long
+
+
+class Sort(Body):
+    field: str
+    order: Literal["ASC", "DESC", "asc", "desc"] | None = None
+
+
+class Page(Body):
+    limit: Annotated[int, Field(ge=0, le=10_000)] | None = None
+    offset: Annotated[Int, Field(ge=0)] | None = Field(None, alias="from")
+    after: str | None = None
+    before: str | None = None
+
+
+class Query(Body):
+    filter: dict[str, Any] | None = None
+    sort: list[Sort] | None = None
+    page: Page | None = None
+
+
+B = TypeVar("B", bound=Body)
+
+
+def parse(shape: type[B], content: bytes, minor_version: int) -> B:
+    try:
+        data = from_json(content, allow_inf_nan=False) if content else {}
+    except ValueError as error:
+        raise HttpProblem(400, f"Failed to read request: {error}") from None
+    if data is None:
+        data = {}
+    if not isinstance(data, dict):
+        raise HttpProblem(400, "Failed to read request: the body must be a JSON object")
+    for name, since in shape.since.items():
+        if since > minor_version and name in data:
+            raise unknown_property(name)
+    if "variables" in data and _MAY_OVERFLOW.search(content):
+        data["variables"] = _as_stored(data["variables"])
+    try:
+        return shape.model_validate(data)
+    except ValidationError as error:
+        raise _problem(error) from None
+
+
+def _as_stored(value: Any) -> Any:
+    """Zeebe keeps integers in 64 bits, and every other number as a double."""
+    if isinstance(value, dict):
+        return {name: _as_stored(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_as_stored(item) for item in value]
+    if isinstance(value, int) and value not in _INT64:
+        value = float(value) if value.bit_length() < 1024 else math.inf
+    if isinstance(value, float) and math.isinf(value):
+        raise invalid("A variable holds a number that is too large for a double")
+    return value
+
+
+def _problem(error: ValidationError) -> HttpProblem:
+    first = error.errors(include_url=False)[0]
+    name = ".".join(str(part) for part in first["loc"] if part not in ("userTask", "adHocSubProcess"))
+    if first["type"] == "missing" or first["input"] is None or (first["type"], first["input"]) == ("too_short", {}):
+        return invalid(f"No {name} provided.")
+    if first["type"] == "extra_forbidden" or first["type"].endswith("_type"):
+        return unknown_property(name)
+    return invalid(f"The value for {name} is invalid: {first['msg']}.")

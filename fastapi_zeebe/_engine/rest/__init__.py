@@ -1,1 +1,0 @@
-"""Camunda's REST API v2, in front of an `Engine`."""

@@ -1,1 +1,0 @@
-"""DMN decisions: reading a file, and evaluating what it holds."""

@@ -1,0 +1,1 @@
+"""Where a handler's function runs."""

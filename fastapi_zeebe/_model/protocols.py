@@ -1,0 +1,166 @@
+"""The seams between the layers, other than the backend."""
+
+from asyncio import AbstractEventLoop
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from contextlib import AbstractAsyncContextManager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+from fastapi_zeebe._model.clock import Clock
+from fastapi_zeebe._model.job import Fetch, Job
+from fastapi_zeebe._model.options import JobOptions, RateLimit
+from fastapi_zeebe._model.outcomes import Outcome
+
+_T = TypeVar("_T")
+
+AROUND_CALL = "__zeebe_around_call__"
+
+
+class Response(NamedTuple):
+    status: int
+    body: bytes
+    retry_after: str | None = None
+
+
+class Transport(Protocol):
+    """Moves bytes, once. It raises `EngineUnavailable` where nothing was sent, and else `OutcomeUnknown`."""
+
+    async def send(
+        self, method: str, url: str, headers: Mapping[str, str], body: bytes, timeout: float
+    ) -> Response: ...
+
+    async def aclose(self) -> None: ...
+
+
+class Handler(Protocol):
+    """A handler as the worker sees it."""
+
+    type: str
+    options: JobOptions
+
+    def fetch(self) -> Fetch:
+        """What the next poll must ask for. Dependency overrides can change it."""
+
+    def serial_value(self, job: Job) -> str | None:
+        """The value of `serialize_by`, or `None` if the job has no valid one."""
+
+    async def __call__(self, job: Job) -> Outcome:
+        """Return, or raise, only after every dependency has closed."""
+
+
+class Call(Protocol):
+    """One call of a handler, with its dependencies open."""
+
+    job: Job
+
+    @property
+    def inputs(self) -> Mapping[str, Any]:
+        """The validated variables and task headers of the handler and its dependencies, by parameter name."""
+
+    async def proceed(self) -> Outcome:
+        """Call the handler, and validate and encode its result."""
+
+    async def in_thread(self, function: Callable[[], _T]) -> _T:
+        """Run blocking code on a thread of the worker's. Cancellation waits for it."""
+
+
+class AroundCall(Protocol):
+    """The hook inside the dependencies. A decorator sets it on the handler, as the attribute `AROUND_CALL`."""
+
+    dependency: Callable[..., Any]
+
+    def check(self, parameters: Collection[str]) -> None:
+        """Raise `ConfigurationError` at start-up, unless it suits a handler whose `inputs` have these names."""
+
+    async def __call__(self, call: Call, resource: Any, /) -> Outcome:
+        """`resource` is the value of `dependency`: the same one that the handler gets."""
+
+    async def recall(self, call: Call, resource: Any, error: Exception, /) -> Outcome:
+        """A dependency raised `error` before the call. Give the outcome that this job has had already, or raise."""
+
+
+@dataclass(slots=True)
+class ServiceState:
+    """`dead` and `degraded` say why, in words that hold no address and no secret."""
+
+    dead: str | None = None
+    degraded: str | None = None
+
+
+class Service(Protocol):
+    """Work in the background of the lifespan: the worker, or an outbox relay."""
+
+    async def prepare(self) -> None:
+        """Runs during start-up, which a `ConfigurationError` stops."""
+
+    def start(self) -> None:
+        """Runs once the engine was reached, the models are deployed and the app's whole start-up is done."""
+
+    def stop(self) -> None:
+        """Take no more work."""
+
+    async def drained(self) -> None:
+        """Return when, after `stop`, nothing is in hand. The wait may be cancelled, and made again."""
+
+    def interrupt(self) -> None:
+        """The drain's time is up: cancel what still runs, and hand it back."""
+
+    async def aclose(self) -> None:
+        """Give up whatever is left. Runs even where `start` never did."""
+
+    def busy(self) -> int:
+        """How many polls, runs and calls are under way. Whatever waits for the clock or a slot does not count."""
+
+    def state(self) -> ServiceState: ...
+
+
+class Coordinator(Protocol):
+    """Keeps pauses, rate windows and locks: within the process, or for all replicas.
+
+    While it is not `available`, `room` and `take` grant nothing and `lock` waits. None of them raises.
+    """
+
+    @property
+    def available(self) -> bool: ...
+
+    async def open(self, on_change: Callable[[], None]) -> None:
+        """`on_change` is called when a pause or `available` changes."""
+
+    def is_paused(self, job_type: str) -> bool: ...
+
+    def set_paused(self, job_type: str, paused: bool) -> Awaitable[object]:
+        """Holds here at once. The result, which need not be awaited, is done when it holds everywhere."""
+
+    async def room(self, name: str, limit: RateLimit) -> tuple[int, float]:
+        """How many more starts the window has room for and, if none, the seconds until it has."""
+
+    async def take(self, name: str, limit: RateLimit) -> bool: ...
+
+    def lock(self, name: str, on_wait: Callable[[], None]) -> AbstractAsyncContextManager[object]:
+        """Excludes other replicas only: within a process, the worker asks for each name once at a time.
+
+        `on_wait` is called if the lock cannot be had at once.
+        """
+
+    async def aclose(self) -> None: ...
+
+
+@dataclass(kw_only=True)
+class Rig:
+    """What the test harness puts in `app.state.fastapi_zeebe_rig`, to run every `Zeebe` of the app its own way.
+
+    Attributes:
+        settings: These beat the keywords and the environment.
+        gateway: The embedded engine's REST face, which the harness owns.
+        middleware: Wraps each run, outside the app's own.
+    """
+
+    clock: Clock
+    gateway: Any
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    middleware: Callable[[Job, Callable[..., Awaitable[Any]]], Awaitable[Any]] | None = None
+
+
+# For a `ZeebeClient` that the app opens by itself: the rig of the harness that runs the calling code, and its loop.
+surrounding_rig: ContextVar[tuple[Rig, AbstractEventLoop] | None] = ContextVar("fastapi_zeebe.rig", default=None)

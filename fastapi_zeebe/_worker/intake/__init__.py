@@ -1,0 +1,1 @@
+"""How jobs get from the engine to the worker."""

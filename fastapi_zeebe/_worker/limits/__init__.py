@@ -1,0 +1,1 @@
+"""What holds jobs back: pauses, rate limits, circuit breakers and `serialize_by`."""
