@@ -213,7 +213,11 @@ class _Reader:
             element.job_type = element.setting("taskDefinition", "type")
             element.retries = element.setting("taskDefinition", "retries")
         element.headers = _pairs(_extensions(node, "taskHeaders/header"), "key")
-        element.properties = _pairs(_extensions(node, "properties/property"), "name")
+        element.properties = {
+            found.attrib["name"]: found.get("value", "")
+            for found in _extensions(node, "properties/property")
+            if found.get("name")
+        }
         element.inputs = _mappings(_extensions(node, "ioMapping/input"))
         element.outputs = _mappings(_extensions(node, "ioMapping/output"))
         element.execution_listeners = [*map(_listener, _extensions(node, "executionListeners/executionListener"))]

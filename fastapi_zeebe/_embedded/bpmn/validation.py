@@ -32,7 +32,7 @@ _TASK_EVENTS = {"creating", "assigning", "updating", "completing", "canceling"}
 _EXTENSIONS = {
     *("taskDefinition", "taskHeaders", "ioMapping", "properties", "executionListeners", "jobPriorityDefinition"),
     *("userTask", "taskListeners", "assignmentDefinition", "taskSchedule", "priorityDefinition", "formDefinition"),
-    *("userTaskForm", "script", "calledDecision", "calledElement", "adHoc", "versionTag"),
+    *("userTaskForm", "script", "calledDecision", "calledElement", "adHoc", "versionTag", "agentDefinition"),
 }
 
 
@@ -329,7 +329,19 @@ def _bindings(element: Element) -> Reasons:
             yield f'the versionTag of zeebe:{extension} needs bindingType="versionTag"'
 
 
-_FOR_ALL = (_basics, _job, _listeners, _multi_instance, _distinct_catches, _distinct_links, _bindings)
+def _agent(element: Element) -> Reasons:
+    if "agentDefinition" in element.extensions:
+        agent_type = element.setting("agentDefinition", "agentType")
+        if element.kind not in _AGENT_TYPES.get(agent_type, ()):
+            yield f"the agentType '{agent_type}' is not allowed on a {_label(element.kind)}"
+
+
+_AGENT_TYPES = {
+    "aiAgentSubProcess": (Kind.AD_HOC_SUB_PROCESS,),
+    "aiAgentTask": (Kind.SERVICE_TASK,),
+    "external": (Kind.AD_HOC_SUB_PROCESS, Kind.SERVICE_TASK),
+}
+_FOR_ALL = (_basics, _job, _listeners, _multi_instance, _distinct_catches, _distinct_links, _bindings, _agent)
 _BY_KIND: dict[Kind, tuple[Callable[[Element], Reasons], ...]] = {
     Kind.PROCESS: (_process,),
     Kind.SUB_PROCESS: (_sub_process,),

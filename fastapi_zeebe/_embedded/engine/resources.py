@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from fastapi_zeebe._embedded.bpmn import BpmnModelError, Element, EventKind, Kind, Model, check_deployable, read_bpmn
 from fastapi_zeebe._embedded.dmn import DecisionGraph, read_dmn
+from fastapi_zeebe._embedded.engine.ad_hoc_elements import activatable_elements, describe_element
 from fastapi_zeebe._embedded.engine.errors import InvalidArgument
 from fastapi_zeebe._embedded.engine.expressions import compiled
 from fastapi_zeebe._embedded.engine.timers import due_dates, parse_moment
@@ -37,7 +38,7 @@ def read_resource(name: str, content: bytes) -> Model | DecisionGraph | FormSour
     try:
         if suffix in ("bpmn", "xml"):
             model = read_bpmn(content, name)
-            check_deployable(model, (_expressions, _numbers, _dates))
+            check_deployable(model, (_expressions, _numbers, _dates, _tool_parameters))
             return model
         if suffix == "dmn":
             return read_dmn(content)
@@ -98,6 +99,14 @@ def _numbers(element: Element) -> Iterator[str]:
     priority = element.setting("priorityDefinition", "priority").strip()
     if priority.lstrip("-").isdecimal() and not 0 <= float(priority) <= 100:
         yield f"the priority must be from 0 to 100, but is {priority}"
+
+
+def _tool_parameters(element: Element) -> Iterator[str]:
+    for tool in activatable_elements(element).values() if element.kind is Kind.AD_HOC_SUB_PROCESS else ():
+        try:
+            describe_element(tool)
+        except ValueError as error:
+            yield f"the parameters of '{tool.id}' cannot be read: {error}"
 
 
 def _dates(element: Element) -> Iterator[str]:

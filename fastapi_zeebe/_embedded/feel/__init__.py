@@ -2,6 +2,7 @@
 
 from fastapi_zeebe._embedded.feel.errors import DmnError, FeelError, FeelSyntaxError
 from fastapi_zeebe._embedded.feel.expression import Expression, UnaryTests, parse, parse_unary_tests
+from fastapi_zeebe._embedded.feel.from_ai import from_ai_parameters
 from fastapi_zeebe._embedded.feel.temporal import Period, ZonedTime
 from fastapi_zeebe._embedded.feel.values import to_json, type_name
 
@@ -13,6 +14,7 @@ __all__ = [
     "Period",
     "UnaryTests",
     "ZonedTime",
+    "from_ai_parameters",
     "parse",
     "parse_unary_tests",
     "to_json",

@@ -2,7 +2,8 @@ from collections.abc import Sequence
 from functools import lru_cache, partial
 from typing import Any
 
-from fastapi_zeebe._embedded.bpmn import Element, EventKind, Kind
+from fastapi_zeebe._embedded.bpmn import Element, Kind
+from fastapi_zeebe._embedded.engine.ad_hoc_elements import activatable_elements, describe_element
 from fastapi_zeebe._embedded.engine.behaviors.base import Behavior
 from fastapi_zeebe._embedded.engine.behaviors.multi_instance import declare_output
 from fastapi_zeebe._embedded.engine.behaviors.scopes import SubProcess
@@ -12,33 +13,13 @@ from fastapi_zeebe._embedded.engine.records import Report, Token, Variables
 
 
 @lru_cache(maxsize=256)
-def _activatable(sub_process: Element) -> dict[str, Element]:
-    return {
-        child.id: child
-        for child in sub_process.children
-        if not child.incoming
-        and not child.for_compensation
-        and child.kind not in (Kind.BOUNDARY_EVENT, Kind.EVENT_SUB_PROCESS)
-        and (child.kind, child.event.kind) != (Kind.INTERMEDIATE_CATCH_EVENT, EventKind.LINK)
-    }
-
-
-@lru_cache(maxsize=256)
 def _inner_element(sub_process: Element) -> Element:
     return Element(f"{sub_process.id}#innerInstance", Kind.AD_HOC_SUB_PROCESS_INNER_INSTANCE, parent=sub_process)
 
 
-def _describe(element: Element) -> Variables:
-    facts = {
-        "elementName": element.name,
-        "documentation": element.documentation,
-        "properties": dict(element.properties),
-    }
-    return {"elementId": element.id} | {name: value for name, value in facts.items() if value}
-
-
 def check_activations(token: Token, activations: Sequence[Variables]) -> None:
-    unknown = [found["elementId"] for found in activations if found["elementId"] not in _activatable(token.element)]
+    known = activatable_elements(token.element)
+    unknown = [activation["elementId"] for activation in activations if activation["elementId"] not in known]
     if unknown:
         raise NotFound(
             f"Expected to activate activities for ad-hoc sub-process with key '{token.key}', "
@@ -57,8 +38,8 @@ class AdHocSubProcess(Behavior):
     """A token's `progress` is whether its completion condition has been fulfilled."""
 
     def start(self, token: Token) -> None:
-        element, activatable = token.element, _activatable(token.element)
-        token.variables["adHocSubProcessElements"] = [_describe(child) for child in activatable.values()]
+        element, activatable = token.element, activatable_elements(token.element)
+        token.variables["adHocSubProcessElements"] = [describe_element(child) for child in activatable.values()]
         if name := element.setting("adHoc", "outputCollection"):
             token.variables[name] = []
         source = element.setting("adHoc", "activeElementsCollection")
@@ -75,7 +56,7 @@ class AdHocSubProcess(Behavior):
             self.runtime.terminate(child)
         for activation in activations:
             inner = self.runtime.enter(_inner_element(token.element), token)
-            inner.progress = _activatable(token.element)[activation["elementId"]]
+            inner.progress = activatable_elements(token.element)[activation["elementId"]]
             inner.variables.update(activation.get("variables") or {})
             declare_output(inner, token.element.setting("adHoc", "outputElement"))
 
