@@ -19,9 +19,12 @@ def to_milliseconds(moment: datetime) -> int:
 
 
 class Alarm:
-    __slots__ = ("action",)
+    """An action that is due at a time. `action` is `None` once it has run, or was cancelled."""
 
-    def __init__(self, action: Callable[[], None]) -> None:
+    __slots__ = ("action", "due")
+
+    def __init__(self, due: int, action: Callable[[], None]) -> None:
+        self.due = due
         self.action: Callable[[], None] | None = action
 
 
@@ -52,7 +55,7 @@ class Clock:
             self.pinned += milliseconds
 
     def at(self, due: int, action: Callable[[], None]) -> Alarm:
-        alarm = Alarm(action)
+        alarm = Alarm(due, action)
         heapq.heappush(self._alarms, (due, next(self._order), alarm))
         return alarm
 

@@ -9,7 +9,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from fastapi_zeebe._embedded.dmn import Evaluation
 from fastapi_zeebe._embedded.engine import limits
 from fastapi_zeebe._embedded.engine.behaviors.ad_hoc import AdHocSubProcess, check_activations
-from fastapi_zeebe._embedded.engine.clock import to_datetime
+from fastapi_zeebe._embedded.engine.clock import Alarm, to_datetime
 from fastapi_zeebe._embedded.engine.errors import InvalidArgument, InvalidState, NotFound
 from fastapi_zeebe._embedded.engine.instances import find_element
 from fastapi_zeebe._embedded.engine.jobs import DEFAULT_RETRIES, Answer
@@ -119,6 +119,13 @@ class Engine:
     @_command
     def reset_clock(self) -> None:
         self._clock.pinned, self._clock.offset = None, 0
+
+    @_command
+    def ring_early(self, alarm: Alarm) -> None:
+        """End one timer or back-off now. The clock does not move, so nothing else falls due."""
+        if action := alarm.action:
+            self._clock.cancel(alarm)
+            action()
 
     def tick(self) -> None:
         """Let what is due happen. Every command does this first."""

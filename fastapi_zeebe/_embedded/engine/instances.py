@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from fastapi_zeebe._embedded.bpmn import Element, Kind
@@ -20,6 +20,8 @@ _NO_ENTRY = (Kind.PROCESS, Kind.START_EVENT, Kind.BOUNDARY_EVENT)
 class Instances:
     def __init__(self, runtime: Runtime) -> None:
         self.by_key: dict[int, Instance] = {}
+        self.watchers: list[Callable[[Instance], None]] = []
+        """Called when an instance starts, ends or is forgotten, and when one of its incidents opens or closes."""
         self._runtime = runtime
         self._ended: deque[Instance] = deque()
 
@@ -36,6 +38,7 @@ class Instances:
             instance.root_key, instance.depth, instance.business_id = above.root_key, above.depth + 1, above.business_id
         definition.running += 1
         runtime.record_start(instance.root)
+        self.changed(instance)
         return instance
 
     def start(
@@ -72,8 +75,13 @@ class Instances:
             )
         self._runtime.terminate(instance.root)
 
+    def changed(self, instance: Instance) -> None:
+        for watcher in self.watchers:
+            watcher(instance)
+
     def ended(self, instance: Instance) -> None:
         instance.definition.running -= 1
+        self.changed(instance)
         if instance.start_correlation_key:
             self._runtime.messages.release_start(instance)
         for callback in instance.on_end:
@@ -92,6 +100,7 @@ class Instances:
     def _forget(self, instance: Instance) -> None:
         runtime = self._runtime
         del self.by_key[instance.key]
+        self.changed(instance)
         for token in instance.tokens:
             del runtime.tokens[token.key]
         for job in instance.jobs:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import heapq
 import itertools
 import re
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -37,6 +38,8 @@ class Jobs:
         self.by_key: dict[int, Job] = {}
         self.fresh_types: dict[str, None] = {}
         """Types that have gained an activatable job since the engine last told its observers."""
+        self.waiting: defaultdict[str, set[int]] = defaultdict(set)
+        """By type, the keys of the jobs that wait for a worker."""
         self._runtime = runtime
         self._clock = runtime.clock
         self._answers: dict[str, Answer] = {}
@@ -89,6 +92,7 @@ class Jobs:
         queue = self._queues.setdefault(job.type, {}).setdefault(lane, [])
         heapq.heappush(queue, (-job.priority, job.key, job.place))
         self.fresh_types[job.type] = None
+        self.waiting[job.type].add(job.key)
 
     def next(self, job_type: str, tenants: Sequence[str] | None, with_lease: bool) -> Job | None:
         """The most urgent job that such a poll may take. A job that was ever leased goes only to one with a lease."""
@@ -107,6 +111,7 @@ class Jobs:
 
     def activate(self, job: Job, worker: str, timeout: int, with_lease: bool) -> None:
         job.state, job.worker = JobState.ACTIVATED, worker
+        self.waiting[job.type].discard(job.key)
         job.deliveries += 1
         if with_lease:
             job.lease_token = f"{self._runtime.new_key():x}"
@@ -229,6 +234,7 @@ class Jobs:
     def _move(self, job: Job, state: JobState) -> None:
         self._clock.cancel(job.alarm)
         job.state, job.alarm, job.updated = state, None, self._clock.now()
+        self.waiting[job.type].discard(job.key)
 
     def _end(self, job: Job, state: JobState) -> None:
         self._move(job, state)

@@ -113,10 +113,12 @@ class Runtime:
         self.incidents[incident.key] = incident
         token.instance.incidents = appended(token.instance.incidents, incident)
         token.incidents += (incident,)
+        self.instances.changed(token.instance)
 
     def close_incident(self, incident: Incident) -> None:
         incident.active = False
         incident.token.incidents = tuple(other for other in incident.token.incidents if other is not incident)
+        self.instances.changed(incident.token.instance)
 
     # Activation
 
