@@ -34,6 +34,9 @@ class Backoff:
     """The delay before a retry: `initial`, times `factor` for each earlier failure, up to `max`.
 
     Up to a fifth is taken off at random, so that jobs that failed together do not return together.
+
+    Raises:
+        ConfigurationError: A duration is negative, or `factor` is below 1.
     """
 
     initial: Duration = 5.0
@@ -47,7 +50,7 @@ class Backoff:
             raise ConfigurationError("Backoff's factor must be 1 or more")
 
     def delay(self, failures: int) -> float:
-        """Seconds to wait after a failure that had `failures` before it."""
+        """Seconds to wait before the next attempt, given how many failures came before the latest one."""
         initial, limit = seconds(self.initial, "initial"), seconds(self.max, "max")
         try:
             delay = min(initial * float(self.factor) ** failures, limit)
@@ -58,7 +61,13 @@ class Backoff:
 
 @dataclass(frozen=True)
 class RateLimit:
-    """At most so many jobs start in any window: `"100/minute"`, `"10/5 seconds"`."""
+    """A limit on how many jobs start in any window of time, such as `"100/minute"` or `"10/5 seconds"`.
+
+    With `per_tenant`, each tenant has the whole rate to itself.
+
+    Raises:
+        ConfigurationError: `rate` is not of that form.
+    """
 
     rate: str
     _: KW_ONLY
@@ -76,9 +85,13 @@ class RateLimit:
 
 @dataclass(frozen=True, eq=False)
 class CircuitBreaker:
-    """After `failures` failed runs in a row, nothing is activated for `reset_after`. Then one job is tried.
+    """A circuit breaker, which stops taking jobs while a service that they need is down.
 
-    Types that are given the same object open and close together.
+    After `failures` failed runs in a row, no job is activated for `reset_after`. Then one job is tried. Job types that
+    are given the same object open and close together.
+
+    Raises:
+        ConfigurationError: `failures` is below 1, or `reset_after` is negative.
     """
 
     failures: int = 5
@@ -134,11 +147,13 @@ class JobDefaults(BaseModel):
 
 
 class JobOptions(JobDefaults):
+    """All the options of one job type."""
+
     result: str | None = Field(default=None, min_length=1)
 
 
-class JobKeywords(TypedDict, total=False):
-    """The options of `job(...)`, as type checkers see them."""
+class JobDefaultKeywords(TypedDict, total=False):
+    """`JobDefaults` as keywords, for type checkers."""
 
     concurrency: int
     max_runtime: Duration
@@ -152,12 +167,17 @@ class JobKeywords(TypedDict, total=False):
     errors: Sequence[str]
     fetch_variables: Literal["all"] | Sequence[str]
     use_priority: bool
+
+
+class JobKeywords(JobDefaultKeywords, total=False):
+    """The options of `job(...)`, for type checkers."""
+
     result: str | None
 
 
 def lasting(given: Mapping[str, Any]) -> dict[str, Any]:
     """Options are read more than once, and an iterator such as `Path.glob(...)` would be empty the second time."""
-    return {name: list(each) if isinstance(each, Iterator) else each for name, each in given.items()}
+    return {name: list(value) if isinstance(value, Iterator) else value for name, value in given.items()}
 
 
 def build(model: type[_Model], given: Mapping[str, Any], describe: Callable[[str], str]) -> _Model:
@@ -182,6 +202,7 @@ def build(model: type[_Model], given: Mapping[str, Any], describe: Callable[[str
 
 
 def suggestion(name: str, known: Sequence[str]) -> str:
+    """The end of an error message that offers the closest known name, or nothing if none is close."""
     from difflib import get_close_matches
 
     return "".join(f"; did you mean {match!r}?" for match in get_close_matches(name, known, n=1))

@@ -1,152 +1,184 @@
-"""Settings as the environment spells them: ours, and the names of Camunda's own clients."""
+"""Reading settings and per-type options from environment variables and env files."""
 
 import json
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from fastapi_zeebe._model.errors import ConfigurationError
 from fastapi_zeebe._model.options import JobOptions, suggestion
+from fastapi_zeebe._settings.camunda_names import CAMUNDA_NAMES, IN_MILLISECONDS, SAAS_NAMES, SPRING_MODE, relaxed
 
-_PREFIX = "ZEEBE_"
-_JOB_PREFIX = "ZEEBE_JOBS__"
+DEFAULT_PREFIX = "ZEEBE_"
 
-# After ZEEBE_<NAME>, in order of precedence. Each has the prefix CAMUNDA_, unless it has ours.
-_OTHER_NAMES = {
-    "rest_address": ["REST_ADDRESS", "CLIENT_RESTADDRESS"],
-    "grpc_address": ["GRPC_ADDRESS", "ZEEBE_ADDRESS", "ZEEBE_GATEWAY_ADDRESS", "CLIENT_GRPCADDRESS"],
-    "auth_strategy": ["AUTH_STRATEGY", "CLIENT_AUTH_METHOD"],
-    "client_id": ["CLIENT_ID", "CLIENT_AUTH_CLIENTID"],
-    "client_secret": ["CLIENT_SECRET", "CLIENT_AUTH_CLIENTSECRET"],
-    "client_secret_file": ["CLIENT_SECRET_FILE"],
-    "oauth_url": ["ZEEBE_AUTHORIZATION_SERVER_URL", "OAUTH_URL", "AUTHORIZATION_SERVER_URL", "CLIENT_AUTH_TOKENURL"],
-    "token_audience": ["TOKEN_AUDIENCE", "CLIENT_AUTH_AUDIENCE"],
-    "token_scope": ["TOKEN_SCOPE", "OAUTH_SCOPE", "CLIENT_AUTH_SCOPE"],
-    "token_resource": ["TOKEN_RESOURCE"],
-    "basic_auth_username": ["BASIC_AUTH_USERNAME", "CLIENT_AUTH_USERNAME"],
-    "basic_auth_password": ["BASIC_AUTH_PASSWORD", "CLIENT_AUTH_PASSWORD"],
-    "ca_path": ["MTLS_CA_PATH", "CA_CERTIFICATE_PATH", "ZEEBE_CA_CERTIFICATE_PATH", "CLIENT_CACERTIFICATEPATH"],
-    "mtls_ca": ["MTLS_CA"],
-    "mtls_cert": ["MTLS_CERT"],
-    "mtls_key": ["MTLS_KEY"],
-    "mtls_cert_path": ["MTLS_CERT_PATH"],
-    "mtls_key_path": ["MTLS_KEY_PATH"],
-    "mtls_key_passphrase": ["MTLS_KEY_PASSPHRASE"],
-    "tenant_id": ["TENANT_ID", "DEFAULT_TENANT_ID", "CLIENT_TENANTID"],
-    "tenants": ["TENANT_IDS", "DEFAULT_JOB_WORKER_TENANT_IDS"],
-    "worker_name": ["WORKER_NAME"],
-    "concurrency": ["WORKER_MAX_CONCURRENT_JOBS"],
-    "lease": ["WORKER_TIMEOUT"],
-    "poll_wait": ["WORKER_REQUEST_TIMEOUT"],
-}
-_IN_MILLISECONDS = {"CAMUNDA_WORKER_TIMEOUT", "CAMUNDA_WORKER_REQUEST_TIMEOUT"}
+# These may be given as JSON, or part by part as in `BACKOFF__MAX`.
 _STRUCTURED = {
     *("backoff", "rate_limit", "breaker", "tenants", "errors", "fetch_variables"),
     *("deploy", "deploy_tenants", "log_variables"),
 }
+_VARIABLE_NAME = re.compile(r"[\w.-]+")
 
 
 class Values(dict[str, Any]):
-    """Values by setting, with the variable that each came from."""
+    """Values by the name of their setting. `origins` has the variable that each was read from."""
 
     def __init__(self) -> None:
         super().__init__()
         self.origins: dict[str, str] = {}
 
 
+class Layer:
+    """The variables of one place: the process's environment, or env files. Names are in capitals."""
+
+    def __init__(self, variables: Mapping[str, str | None]) -> None:
+        # Sourcing a CRLF file leaves a carriage return on each value, and charts render unset values as empty.
+        self.variables = {name.upper(): value.strip() for name, value in variables.items() if value and value.strip()}
+        self._spellings = {relaxed(name): name for name in self.variables if name.startswith(("CAMUNDA", "ZEEBE"))}
+
+    def spelling_of(self, camunda_name: str) -> str | None:
+        """The variable that is set for one of Camunda's names, however its words are separated."""
+        return camunda_name if camunda_name in self.variables else self._spellings.get(relaxed(camunda_name))
+
+    def read(self, variable: str, setting: str) -> Any:
+        """The variable's value for a setting, or `None` if it is not set."""
+        text = self.variables.get(variable)
+        if text is not None and variable in IN_MILLISECONDS:
+            return _seconds_from_milliseconds(variable, text) or None
+        if setting not in _STRUCTURED:
+            return text
+        try:
+            value = json.loads(text) if text and text[0] in "[{" else text
+        except ValueError:
+            raise ConfigurationError(f"{variable} is not valid JSON") from None
+        prefix = f"{variable}__"
+        parts = {
+            name.removeprefix(prefix).lower(): part for name, part in self.variables.items() if name.startswith(prefix)
+        }
+        if not parts:
+            return value
+        return ({"rate": value} if isinstance(value, str) else dict(value or {})) | parts
+
+
 class Environment:
-    """The process's environment, over an optional file of `NAME=value` lines."""
+    """The process's environment variables, and beneath them those of env files.
 
-    def __init__(self, env_file: str | Path | None = None) -> None:
-        self._variables = _cleaned(os.environ)
-        env_file = env_file or self._variables.get("ZEEBE_ENV_FILE")
-        self._layers = [self._variables, _read_file(env_file) if env_file else {}]
+    Args:
+        env_file: The setting of that name. This file must exist.
+        prefix: What our variables begin with. Camunda's names are read only with the default, since another prefix
+            is how an app keeps the settings of two engines apart.
+        optional_files: pydantic-settings' `env_file`. A missing one is skipped, and a later one beats an earlier.
+    """
 
-    @property
-    def on_kubernetes(self) -> bool:
-        return "KUBERNETES_SERVICE_HOST" in self._variables
+    def __init__(
+        self,
+        env_file: str | Path | None = None,
+        *,
+        prefix: str = DEFAULT_PREFIX,
+        optional_files: Sequence[str | Path] = (),
+    ) -> None:
+        self.prefix = prefix.upper()
+        self._camunda_names = CAMUNDA_NAMES if self.prefix == DEFAULT_PREFIX else {}
+        self.process = Layer(os.environ)
+        paths = [path for path in (Path(file).expanduser() for file in optional_files) if path.is_file()]
+        if env_file := env_file or self.process.variables.get(f"{self.prefix}ENV_FILE"):
+            paths.append(Path(env_file))
+        self.files = Layer({name: value for path in paths for name, value in _read_env_file(path)})
+        self._layers = [self.process, self.files]
 
-    def settings(self, names: Collection[str]) -> Values:
+    def settings(self, names: Collection[str], layer: Layer) -> Values:
+        """The values that one layer has for these settings."""
         values = Values()
-        for layer in self._layers:
-            for name in names:
-                others = (
-                    other if other.startswith(_PREFIX) else f"CAMUNDA_{other}" for other in _OTHER_NAMES.get(name, ())
-                )
-                for variable in (_PREFIX + name.upper(), *others):
-                    if name not in values:
-                        _take(values, name, variable, layer)
+        for name in names:
+            camunda_variables = filter(None, map(layer.spelling_of, self._camunda_names.get(name, ())))
+            for variable in (self.prefix + name.upper(), *camunda_variables):
+                if (value := layer.read(variable, name)) is not None:
+                    values[name], values.origins[name] = value, variable
+                    break
         return values
 
+    def origin_of(self, name: str) -> str | None:
+        """The variable that gives a setting its value, if any does."""
+        return next(filter(None, (self.settings([name], layer).origins.get(name) for layer in self._layers)), None)
+
     def job_options(self, job_type: str) -> Values:
+        """The options that `<prefix>JOBS__<TYPE>__<OPTION>` variables set for one job type."""
         values = Values()
         for layer in self._layers:
             for name in JobOptions.model_fields.keys() - values.keys():
-                _take(values, name, _job_variable(job_type, name), layer)
+                variable = self._job_variable(job_type, name)
+                if (value := layer.read(variable, name)) is not None:
+                    values[name], values.origins[name] = value, variable
         return values
 
+    def saas_variables(self) -> list[str]:
+        """The variables that point other clients at a SaaS cluster without giving its address."""
+        found: list[str | None] = []
+        for layer in self._layers if self._camunda_names else ():
+            found += map(layer.spelling_of, SAAS_NAMES)
+            if (mode := layer.spelling_of(SPRING_MODE)) and layer.variables[mode].lower() == "saas":
+                found.append(mode)
+        return sorted(set(filter(None, found)))
+
     def near_misses(self, names: Collection[str]) -> dict[str, str]:
-        """By each variable of ours that is none of these settings but nearly one, what it may have meant."""
-        known = {_PREFIX + name.upper() for name in (*names, "env_file")}.union(*_OTHER_NAMES.values())
-        ours = (each for layer in self._layers for each in layer if each.startswith(_PREFIX))
-        unknown = [each for each in ours if each.partition("__")[0] not in (*known, "ZEEBE_JOBS")]
+        """Each variable that is nearly the name of one of these settings, with the name that was probably meant."""
+        known = {self.prefix + name.upper() for name in names}.union(*self._camunda_names.values())
+        accepted = {relaxed(name) for names in self._camunda_names.values() for name in names}
+        unknown = [
+            variable
+            for variable in self._variables_from(self.prefix)
+            if variable.partition("__")[0] not in (*known, f"{self.prefix}JOBS") and relaxed(variable) not in accepted
+        ]
         if not unknown:
             return {}
         from difflib import get_close_matches
 
-        return {each: match for each in unknown for match in get_close_matches(each, known, n=1, cutoff=0.9)}
+        return {name: match for name in unknown for match in get_close_matches(name, known, n=1, cutoff=0.9)}
 
     def refuse_unmatched(self, job_types: Collection[str]) -> None:
-        """A per-type variable with a typo would otherwise be a limit that silently does not hold."""
-        given = [variable for layer in self._layers for variable in layer if variable.startswith(_JOB_PREFIX)]
+        """Raise for a per-type variable that matches no handler: a typo there would silently lift a limit."""
+        given = self._variables_from(f"{self.prefix}JOBS__")
         if not given:
             return
-        known = [_job_variable(job_type, name) for job_type in job_types for name in JobOptions.model_fields]
+        known = [self._job_variable(job_type, name) for job_type in job_types for name in JobOptions.model_fields]
         for variable in given:
             parent = variable.rpartition("__")[0]
             if variable not in known and not (parent in known and parent.rpartition("__")[2].lower() in _STRUCTURED):
                 hint = "; use MAX_RUNTIME or LEASE" if variable.endswith("__TIMEOUT") else suggestion(variable, known)
                 raise ConfigurationError(f"{variable} matches no handler and option{hint}")
 
+    def _variables_from(self, prefix: str) -> list[str]:
+        return [variable for layer in self._layers for variable in layer.variables if variable.startswith(prefix)]
 
-def _job_variable(job_type: str, option: str) -> str:
-    return f"{_JOB_PREFIX}{re.sub(r'[^A-Z0-9]', '_', job_type.upper())}__{option.upper()}"
-
-
-def _cleaned(variables: Mapping[str, str | None]) -> dict[str, str]:
-    # Sourcing a CRLF file leaves a carriage return on each value, and charts render unset values as empty.
-    return {name.upper(): value.strip() for name, value in variables.items() if value and value.strip()}
+    def _job_variable(self, job_type: str, option: str) -> str:
+        return f"{self.prefix}JOBS__{re.sub(r'[^A-Z0-9]', '_', job_type.upper())}__{option.upper()}"
 
 
-def _read_file(path: str | Path) -> dict[str, str]:
-    from dotenv import dotenv_values
+def _seconds_from_milliseconds(variable: str, text: str) -> float:
+    try:
+        return float(text) / 1000
+    except ValueError:
+        raise ConfigurationError(f"{variable} is not a number of milliseconds") from None
+
+
+def _read_env_file(path: Path) -> Iterator[tuple[str, str | None]]:
+    from dotenv.parser import parse_stream
 
     try:
-        with open(path, encoding="utf-8-sig") as stream:
-            return _cleaned(dotenv_values(stream=stream, interpolate=False))
+        with path.open(encoding="utf-8-sig") as stream:
+            lines = list(parse_stream(stream))
     except OSError as error:
         raise ConfigurationError(f"env_file {str(path)!r} cannot be read: {error.strerror}") from None
     except UnicodeDecodeError:
         raise ConfigurationError(f"env_file {str(path)!r} is not UTF-8 text: save it as UTF-8") from None
-
-
-def _take(values: Values, name: str, variable: str, layer: Mapping[str, str]) -> None:
-    value: Any = layer.get(variable)
-    try:
-        if value is not None and variable in _IN_MILLISECONDS:
-            value = float(value) / 1000
-        elif value is not None and name in _STRUCTURED and value[0] in "[{":
-            value = json.loads(value)
-    except ValueError:
-        expected = "a number of milliseconds" if variable in _IN_MILLISECONDS else "valid JSON"
-        raise ConfigurationError(f"{variable} is not {expected}") from None
-    if name in _STRUCTURED:
-        prefix = f"{variable}__"
-        parts = {key.removeprefix(prefix).lower(): part for key, part in layer.items() if key.startswith(prefix)}
-        if parts:
-            value = ({"rate": value} if isinstance(value, str) else dict(value or {})) | parts
-    if value is not None:
-        values[name] = value
-        values.origins[name] = variable
+    for line in lines:
+        if line.error or (line.key is not None and not _VARIABLE_NAME.fullmatch(line.key)):
+            # The parser counts from the blank lines before it. The line is not quoted, as it may hold a secret.
+            text = line.original.string
+            number = line.original.line + text.removesuffix(text.lstrip()).count("\n")
+            raise ConfigurationError(
+                f"env_file {str(path)!r} cannot be read: line {number} is not `NAME=value` or `export NAME=value`"
+            )
+        if line.key is not None:
+            yield line.key, line.value

@@ -6,14 +6,22 @@ import socket
 import ssl
 from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, Unpack
 from urllib.parse import urlsplit
 
 from opentelemetry.metrics import MeterProvider
 from opentelemetry.trace import TracerProvider
 from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import (
+    BaseSettings,
+    DotEnvSettingsSource,
+    EnvSettingsSource,
+    InitSettingsSource,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+)
 
+from fastapi_zeebe._model.errors import ConfigurationError
 from fastapi_zeebe._model.job import DEFAULT_TENANT
 from fastapi_zeebe._model.options import (
     JobDefaults,
@@ -26,41 +34,41 @@ from fastapi_zeebe._model.options import (
     Tenants,
     build,
 )
-from fastapi_zeebe._settings.environment import Environment
+from fastapi_zeebe._settings.environment import DEFAULT_PREFIX, Environment
+from fastapi_zeebe._settings.keywords import SettingKeywords
+from fastapi_zeebe._settings.sources import LayerSource
 
 EMBEDDED = "embedded"
+_DEFAULT_ADDRESS = "http://localhost:8080"
 
-# A keyword for one of these beats the environment's value for the other too.
-_ONE_THING = (
-    ("client_secret", "client_secret_file"),
-    ("mtls_ca", "ca_path"),
-    ("mtls_cert", "mtls_cert_path"),
-    ("mtls_key", "mtls_key_path"),
-)
 _AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 
 
-def _patterns(value: Any) -> Any:
+def _paths_as_text(value: Any) -> Any:
     value = [value] if isinstance(value, os.PathLike) else value
-    return [str(each) for each in value] if isinstance(value, list | tuple | set) else value
+    return [str(path) for path in value] if isinstance(value, list | tuple | set) else value
 
 
-def _laid_over(declared: Any, override: Any) -> Any:
-    """A variable that gives one part of an option, such as BACKOFF__MAX, leaves its other parts as declared."""
+def _with_override(declared: Any, override: Any) -> Any:
+    """Apply a per-type variable. One that gives a part, such as BACKOFF__MAX, leaves the other parts as declared."""
     if isinstance(declared, RateLimit) and isinstance(override, str):
         override = {"rate": override}
     if not isinstance(override, dict) or not (isinstance(declared, str) or dataclasses.is_dataclass(declared)):
         return override
     if isinstance(declared, str):
         return {"rate": declared} | override
-    return {each.name: getattr(declared, each.name) for each in dataclasses.fields(declared) if each.init} | override
+    return {part.name: getattr(declared, part.name) for part in dataclasses.fields(declared) if part.init} | override
+
+
+def _as_list(files: Any) -> list[Any]:
+    return [files] if isinstance(files, str | os.PathLike) else list(files or ())
 
 
 def _check_url(url: str) -> str:
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname or any(map(str.isspace, url)):
         raise ValueError("it must be an http:// or https:// URL, such as http://localhost:8080")
-    if "@" in url:  # A slash in the password would make a port of its start.
+    if "@" in url:  # Not `parts.password`, which misses a password that has a slash in it.
         raise ValueError("it must not hold credentials: use basic_auth_username and basic_auth_password")
     try:
         port = parts.port
@@ -72,16 +80,23 @@ def _check_url(url: str) -> str:
 
 
 class ZeebeSettings(BaseSettings, JobDefaults):
-    """Every setting. A keyword beats `ZEEBE_<NAME>` in the environment, which beats Camunda's own name for it.
+    """The settings of a `Zeebe` or a `ZeebeClient`, as a pydantic-settings class.
 
-    The options of `job(...)` are settings too, as defaults for the whole app.
+    A keyword beats `ZEEBE_<NAME>` in the environment, which beats Camunda's own name for the setting. The options of
+    `job(...)` are settings too, as defaults for the whole app. A subclass may have its own `env_prefix`, `env_file`,
+    `secrets_dir`, fields and sources: pass it as `Zeebe(settings_class=...)`.
+
+    Raises:
+        pydantic.ValidationError: A value is not valid.
+        ConfigurationError: A variable or an env file cannot be read.
     """
 
-    model_config = SettingsConfigDict(arbitrary_types_allowed=True, validate_default=False)
+    model_config = SettingsConfigDict(env_prefix=DEFAULT_PREFIX, arbitrary_types_allowed=True, validate_default=False)
 
+    # Each of these is in `SettingKeywords` too, for type checkers.
     env_file: Path | None = None
     api: Annotated[Literal["camunda8", "camunda7"], _AnyCase] = "camunda8"
-    rest_address: str = "http://localhost:8080"
+    rest_address: str = _DEFAULT_ADDRESS
     grpc_address: str | None = None
     transport: Annotated[Literal["httpx", "fast"], _AnyCase] = "httpx"
     request_timeout: PositiveSeconds = 20
@@ -108,7 +123,7 @@ class ZeebeSettings(BaseSettings, JobDefaults):
     mtls_key_passphrase: SecretStr | None = None
     ssl_context: ssl.SSLContext | None = Field(default=None, exclude=True)
 
-    deploy: Annotated[Names, BeforeValidator(_patterns)] = ()
+    deploy: Annotated[Names, BeforeValidator(_paths_as_text)] = ()
     deploy_enabled: bool = True
     deploy_tenants: Tenants = ()
 
@@ -125,43 +140,79 @@ class ZeebeSettings(BaseSettings, JobDefaults):
     startup_timeout: Seconds = 5
     ready_when: Annotated[Literal["started", "reached", "connected"], _AnyCase] = "reached"
     drain_timeout: Seconds = 20
-    shutdown_delay: Seconds = Field(default_factory=lambda: 5 if Environment().on_kubernetes else 0)
+    shutdown_delay: Seconds = Field(default_factory=lambda: 5 if os.environ.get("KUBERNETES_SERVICE_HOST") else 0)
 
     error_details: bool = False
     log_variables: Names = ()
     tracer_provider: TracerProvider | None = Field(default=None, exclude=True)
     meter_provider: MeterProvider | None = Field(default=None, exclude=True)
 
-    def __init__(self, **values: Any) -> None:
-        if "_env_file" in values:
-            values["env_file"] = values.pop("_env_file")
-        found = Environment(values.get("env_file")).settings(type(self).model_fields)
-        for ways in _ONE_THING:
-            for name in ways if any(values.get(each) for each in ways) else ():
-                found.pop(name, None)
-        # BaseSettings' own sources know one name for a setting, and nothing of units or per-type variables.
-        JobDefaults.__init__(self, **(found | values))
+    if TYPE_CHECKING:
+
+        def __init__(self, **settings: Unpack[SettingKeywords]) -> None: ...
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        """pydantic's four sources, in its order. An override should add to what `super()` returns."""
+        assert isinstance(init_settings, InitSettingsSource)
+        assert isinstance(env_settings, EnvSettingsSource)
+        assert isinstance(dotenv_settings, DotEnvSettingsSource)
+        env_file = init_settings.init_kwargs.get("env_file", cls.model_fields["env_file"].default)
+        environment = Environment(
+            env_file, prefix=env_settings.env_prefix, optional_files=_as_list(dotenv_settings.env_file)
+        )
+        names = [name for name in ZeebeSettings.model_fields if cls.model_fields[name].validation_alias is None]
+        return (
+            init_settings,
+            LayerSource(env_settings, environment, environment.process, names),
+            LayerSource(dotenv_settings, environment, environment.files, names),
+            file_secret_settings,
+        )
 
     @property
     def has_tags(self) -> bool:
         return self.api == "camunda8"
 
-    @classmethod
-    def load(cls, given: Mapping[str, Any]) -> Self:
-        """As the constructor, but an error names the keyword or the environment variable that is wrong."""
+    @staticmethod
+    def load(keywords: Mapping[str, Any]) -> "ZeebeSettings":
+        """The settings for the keywords of a `Zeebe` or a `ZeebeClient`.
+
+        Raises:
+            ConfigurationError: A setting is wrong. The message names its keyword or its environment variable.
+        """
+        given = dict(keywords)
+        settings_class = given.pop("settings_class", ZeebeSettings)
+        if not (isinstance(settings_class, type) and issubclass(settings_class, ZeebeSettings)):
+            raise ConfigurationError("settings_class must be a subclass of ZeebeSettings, and not an instance of one")
 
         def describe(name: str) -> str:
-            origin = Environment(given.get("env_file")).settings([name]).origins.get(name)
+            origin = settings_class._environment_with(given.get("env_file")).origin_of(name)
             return f"setting {name}" if name in given or not origin else f"{origin} (setting {name})"
 
-        return build(cls, given, describe)
+        return build(settings_class, given, describe)
+
+    def read_environment(self) -> Environment:
+        """The variables that these settings are read from, as they are now."""
+        return self._environment_with(self.env_file)
+
+    @classmethod
+    def _environment_with(cls, env_file: str | Path | None) -> Environment:
+        config = cls.model_config
+        return Environment(env_file, prefix=config["env_prefix"], optional_files=_as_list(config["env_file"]))
 
     def options_for(self, job_type: str, declared: Mapping[str, Any], environment: Environment) -> JobOptions:
-        """A per-type variable beats the decorator, which beats these defaults."""
+        """One job type's options. A per-type variable beats the decorator, which beats these settings."""
         overrides = environment.job_options(job_type)
         defaults = {name: getattr(self, name) for name in JobDefaults.model_fields}
         given = defaults | dict(declared)
-        given |= {name: _laid_over(given.get(name), value) for name, value in overrides.items()}
+        given |= {name: _with_override(given.get(name), value) for name, value in overrides.items()}
         given["tenants"] = given["tenants"] or (self.tenant_id,)
         return build(JobOptions, given, lambda name: overrides.origins.get(name, f"job {job_type!r}: {name}"))
 
@@ -178,13 +229,23 @@ class ZeebeSettings(BaseSettings, JobDefaults):
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
-        if self.grpc_address and "rest_address" not in self.model_fields_set:
-            raise ValueError(
-                "only a gRPC address is set (ZEEBE_ADDRESS or ZEEBE_GRPC_ADDRESS), and this library speaks REST: "
-                "set ZEEBE_REST_ADDRESS"
-            )
+        if self.rest_address == _DEFAULT_ADDRESS and "rest_address" not in self.model_fields_set:
+            self._refuse_default_address()
         if self.ssl_context is not None and self.transport == "fast":
             raise ValueError("ssl_context works with transport='httpx' only: use ca_path and the mtls settings")
         if self.rest_address == EMBEDDED and self.api != "camunda8":
             raise ValueError("the embedded engine speaks Camunda 8 only: unset ZEEBE_API, or give a rest_address")
         return self
+
+    def _refuse_default_address(self) -> None:
+        """Raise if something shows that the engine is elsewhere, so that nobody polls localhost by mistake."""
+        environment = self.read_environment()
+        advice = f"set {environment.prefix}REST_ADDRESS"
+        if self.grpc_address:
+            origin = environment.origin_of("grpc_address") or "grpc_address"
+            raise ValueError(f"only a gRPC address is set ({origin}), and this library needs REST: {advice}")
+        if saas_variables := environment.saas_variables():
+            raise ValueError(
+                f"a SaaS cluster is named ({', '.join(saas_variables)}), but its address depends on its version: "
+                f"{advice} to the REST address that Camunda's console shows"
+            )

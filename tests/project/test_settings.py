@@ -2,8 +2,12 @@ from datetime import timedelta
 
 import pytest
 from fastapi.testclient import TestClient
+from pydantic import Field
+from pydantic_settings import InitSettingsSource
 
 from fastapi_zeebe import Backoff, ConfigurationError, JobRouter, RateLimit, Zeebe, ZeebeSettings
+from fastapi_zeebe._model.options import JobKeywords, JobOptions
+from fastapi_zeebe._settings.keywords import SettingKeywords
 from fastapi_zeebe.testing import Harness
 from tests.support.running import app_with
 
@@ -204,3 +208,102 @@ def test_a_rate_from_the_environment_stays_per_tenant(monkeypatch):
     zeebe.job("a", rate_limit=RateLimit("1/hour", per_tenant=True))(lambda: None)
     with Harness(app_with(zeebe)) as h:
         assert all(h.run_job("a", tenant=tenant).completed for tenant in ("eu", "eu", "us", "us"))
+
+
+def test_type_checkers_know_every_setting_and_option():
+    assert SettingKeywords.__optional_keys__ == ZeebeSettings.model_fields.keys()
+    assert JobKeywords.__optional_keys__ == JobOptions.model_fields.keys()
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("CAMUNDA_CLIENT_REST_ADDRESS", "CAMUNDA_CLIENT_TENANT_ID", "CAMUNDA_CLIENT_AUTH_CLIENT_ID"),
+        ("CAMUNDA_CLIENT_RESTADDRESS", "CAMUNDA_CLIENT_TENANTID", "CAMUNDA_CLIENT_AUTH_CLIENTID"),
+        ("camunda.client.zeebe.rest-address", "camunda.client.tenantId", "camunda.client.auth.client-id"),
+    ],
+)
+def test_springs_names_work_in_each_of_its_spellings(monkeypatch, names):
+    for name, value in zip(names, ("https://camunda.example", "acme", "me"), strict=True):
+        monkeypatch.setenv(name, value)
+    settings = ZeebeSettings()
+    assert (settings.rest_address, settings.tenant_id, settings.client_id) == ("https://camunda.example", "acme", "me")
+
+
+@pytest.mark.parametrize(
+    "variable",
+    [
+        "CAMUNDA_CLIENT_MODE",
+        "CAMUNDA_CLIENT_CLOUD_CLUSTERID",
+        "CAMUNDA_CLIENT_CLOUD_CLUSTER_ID",
+        "CAMUNDA_CLIENT_CLOUD_REGION",
+        "CAMUNDA_CLUSTER_ID",
+    ],
+)
+def test_a_saas_cluster_without_an_address_is_refused_by_name(monkeypatch, variable):
+    monkeypatch.setenv(variable, "SaaS")
+    with pytest.raises(ConfigurationError, match=f"{variable}.*set ZEEBE_REST_ADDRESS"):
+        _ = Zeebe().settings
+    assert Zeebe(rest_address="embedded").settings.rest_address == "embedded"
+
+
+def test_the_defaults_of_camundas_clients_are_accepted(monkeypatch):
+    monkeypatch.setenv("CAMUNDA_WORKER_REQUEST_TIMEOUT", "0")
+    monkeypatch.setenv("CAMUNDA_CLIENT_MODE", "self-managed")
+    assert Zeebe().settings.poll_wait == 5
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        '$env:ZEEBE_CLIENT_SECRET="hunter2"',
+        "$env:ZEEBE_CLIENT_SECRET = 'hunter2'",
+        "set ZEEBE_CLIENT_SECRET=hunter2",
+        "ZEEBE_CLIENT_SECRET: hunter2",
+        "ZEEBE_CLIENT_SECRET:hunter2",
+        '{"ZEEBE_CLIENT_SECRET":"hunter2"}',
+        "ZEEBE_CLIENT_SECRET='hunter2",
+    ],
+)
+def test_a_line_that_cannot_be_read_is_refused_by_its_number(tmp_path, line):
+    (tmp_path / "env").write_text(f"ZEEBE_CLIENT_ID=me\n\n{line}\n")
+    with pytest.raises(ConfigurationError, match="line 3 is not `NAME=value`") as raised:
+        _ = Zeebe(env_file=tmp_path / "env").settings
+    assert "hunter2" not in str(raised.value)
+
+
+def test_a_subclass_has_its_own_prefix_secrets_files_and_fields(monkeypatch, tmp_path):
+    (tmp_path / "billing_client_secret").write_text("from-a-file\n")
+    (tmp_path / ".env").write_text("BILLING_LEASE=PT2M\nBILLING_CURRENCY=EUR\nUNRELATED=1\n", encoding="utf-8-sig")
+
+    class Billing(ZeebeSettings, env_prefix="BILLING_", secrets_dir=tmp_path, env_file=[tmp_path / ".env", "absent"]):
+        currency: str
+        plans: list[int]
+        worker_name: str = Field(validation_alias="POD_NAME")
+
+    variables = {"BILLING_TENANTS": "a, b", "BILLING_PLANS": "[1, 2]", "POD_NAME": "pod-1"}
+    for name, value in (variables | {"ZEEBE_CONCURRENCY": "1", "CAMUNDA_CLIENT_ID": "of-another-engine"}).items():
+        monkeypatch.setenv(name, value)
+    settings = Zeebe(settings_class=Billing).settings
+    assert (settings.client_secret.get_secret_value(), settings.lease) == ("from-a-file", 120)
+    assert (settings.tenants, settings.worker_name) == (("a", "b"), "pod-1")
+    assert (settings.currency, settings.plans) == ("EUR", [1, 2])
+    assert (settings.concurrency, settings.client_id) == (32, None)
+    monkeypatch.setenv("BILLING_CONCURRENCY", "many")
+    with pytest.raises(ConfigurationError, match="BILLING_CONCURRENCY"):
+        _ = Zeebe(settings_class=Billing).settings
+
+
+def test_pydantics_own_keywords_and_sources_work(monkeypatch, tmp_path):
+    class WithVault(ZeebeSettings):
+        @classmethod
+        def settings_customise_sources(cls, settings_cls, **sources):
+            vault = InitSettingsSource(settings_cls, {"client_id": "vault", "tenant_id": "vault"})
+            return *super().settings_customise_sources(settings_cls, **sources), vault
+
+    monkeypatch.setenv("CAMUNDA_TENANT_ID", "acme")
+    monkeypatch.setenv("OTHER_CONCURRENCY", "2")
+    (tmp_path / "zeebe_worker_name").write_text("from-a-file")
+    assert (WithVault().client_id, WithVault().tenant_id) == ("vault", "acme")
+    assert ZeebeSettings(_env_prefix="OTHER_").concurrency == 2
+    assert ZeebeSettings(_secrets_dir=tmp_path).worker_name == "from-a-file"
