@@ -17,7 +17,7 @@ from benchmarks.report import say, verdicts
 from benchmarks.rounds import FULL, QUICK
 from benchmarks.sections import features, peers, service
 
-_PACKAGES = ("fastapi", "uvicorn", "httpx", "pyreqwest", "camunda-orchestration-sdk")
+_PACKAGES = ("fastapi", "uvicorn", "httpx", "httptools", "camunda-orchestration-sdk")
 
 
 def script(name, title):

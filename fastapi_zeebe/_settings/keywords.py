@@ -24,7 +24,7 @@ class SettingKeywords(JobDefaultKeywords, total=False):
     api: Literal["camunda8", "camunda7"]
     rest_address: str
     grpc_address: str | None
-    transport: Literal["httpx", "fast"]
+    transport: Literal["auto", "fast", "httpx"]
     request_timeout: Duration
     tenant_id: str
 

@@ -98,7 +98,7 @@ class ZeebeSettings(BaseSettings, JobDefaults):
     api: Annotated[Literal["camunda8", "camunda7"], _AnyCase] = "camunda8"
     rest_address: str = _DEFAULT_ADDRESS
     grpc_address: str | None = None
-    transport: Annotated[Literal["httpx", "fast"], _AnyCase] = "httpx"
+    transport: Annotated[Literal["auto", "fast", "httpx"], _AnyCase] = "auto"
     request_timeout: PositiveSeconds = 20
     tenant_id: Tenant = DEFAULT_TENANT
 
@@ -231,8 +231,6 @@ class ZeebeSettings(BaseSettings, JobDefaults):
     def _check_together(self) -> Self:
         if self.rest_address == _DEFAULT_ADDRESS and "rest_address" not in self.model_fields_set:
             self._refuse_default_address()
-        if self.ssl_context is not None and self.transport == "fast":
-            raise ValueError("ssl_context works with transport='httpx' only: use ca_path and the mtls settings")
         if self.rest_address == EMBEDDED and self.api != "camunda8":
             raise ValueError("the embedded engine speaks Camunda 8 only: unset ZEEBE_API, or give a rest_address")
         return self

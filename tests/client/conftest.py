@@ -5,6 +5,7 @@ import pytest
 
 @pytest.fixture(params=["httpx", "fast"])
 def transport(request):
+    """Every call through httpx, or every call through the pool."""
     return request.param
 
 

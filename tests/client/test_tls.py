@@ -113,10 +113,7 @@ async def test_an_encrypted_key(trusting, form):
     async with Guarded().serving(server(mutual=True)) as site:
         for wrong in (None, "wrong-MARKER"):
             assert "mtls_key_passphrase" in await refusal(site, **settings, mtls_key_passphrase=wrong)
-        if settings["transport"] == "fast":
-            assert "cannot use an encrypted mtls_key" in await refusal(site, **settings, mtls_key_passphrase=PASSPHRASE)
-        else:
-            assert await reaches(site, **settings, mtls_key_passphrase=PASSPHRASE)
+        assert await reaches(site, **settings, mtls_key_passphrase=PASSPHRASE)
 
 
 @pytest.mark.parametrize(
@@ -186,12 +183,11 @@ async def test_a_bad_file_fails_start_up_by_name(transport, saved, tmp_path, sch
             assert named in await refusal(site, rest_address=address, transport=transport, **settings)
 
 
-async def test_an_ssl_context_of_the_users_own():
+async def test_an_ssl_context_of_the_users_own(transport):
     CA.configure_trust(context := ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
     async with Guarded().serving(server()) as site:
-        assert "httpx" in await refusal(site, ssl_context=context, transport="fast")
         assert "one or the other" in await refusal(site, ssl_context=context, **inline(OURS))
-        assert await reaches(site, ssl_context=context)
+        assert await reaches(site, ssl_context=context, transport=transport)
 
 
 async def test_mutual_tls_through_a_proxy(trusting, monkeypatch):

@@ -1,11 +1,11 @@
-"""Both transports mean the same by a failure, and send the same bytes."""
+"""The pool and httpx mean the same by a failure, and send the same bytes."""
 
 import asyncio
 import base64
 import gzip
 import subprocess
 import sys
-import time
+from contextlib import suppress
 from urllib.parse import unquote
 
 import pytest
@@ -96,7 +96,6 @@ async def test_a_call_that_is_cut_on_a_kept_connection_is_not_sent_again(transpo
 
     async with listening(serve) as port, client_of(port, transport) as client:
         await client.start_process("order")
-        await asyncio.sleep(0.05)  # pyreqwest puts a connection back from its own thread.
         with pytest.raises(OutcomeUnknown):
             await client.start_process("order")
     assert len(starts) == 2
@@ -119,16 +118,17 @@ async def test_a_cancelled_call_returns_at_once_and_its_connection_is_closed(tra
     async def serve(reader, writer):
         await read_start(reader)
         arrived.set()
-        await reader.read()
+        with suppress(ConnectionResetError):
+            await reader.read()
         hung_up.set()
 
-    async with listening(serve) as port, client_of(port, transport, request_timeout=1) as client:
+    async with listening(serve) as port, client_of(port, transport) as client:
         call = asyncio.ensure_future(client.start_process("order"))
         await arrived.wait()
         call.cancel()
         await asyncio.wait([call])
         assert call.cancelled()
-        await asyncio.wait_for(hung_up.wait(), 5)  # pyreqwest does so only when the call's own time is up.
+        await asyncio.wait_for(hung_up.wait(), 5)
 
 
 async def test_closing_the_client_closes_its_connections(transport):
@@ -278,25 +278,14 @@ async def test_a_forked_child_makes_calls(transport, site, used_before):
     assert len(site.requests) == 1 + bool(used_before)
 
 
-async def test_no_native_thread_is_still_in_python_once_the_client_is_closed(site, monkeypatch):
-    """One that is would abort the process as it exits."""
-    loop, inside = asyncio.get_running_loop(), []
-    wake = loop.call_soon_threadsafe
+async def test_clients_in_turn_on_threads_of_their_own(transport, site):
+    def use():
+        with client_of(site.port, transport) as client:
+            client.sync.topology()
 
-    def wake_and_linger(*args, **options):
-        is_native = sys._getframe().f_back is None
-        inside.extend([1] * is_native)
-        handle = wake(*args, **options)
-        if is_native:
-            time.sleep(0.3)
-            inside.append(-1)
-        return handle
-
-    monkeypatch.setattr(loop, "call_soon_threadsafe", wake_and_linger)
-    async with client_of(site.port, "fast") as client:
-        await client.topology()
-    assert inside
-    assert sum(inside) == 0
+    for _ in range(3):
+        await asyncio.to_thread(use)
+    assert len(site.requests) == 3
 
 
 @pytest.mark.once

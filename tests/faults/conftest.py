@@ -10,11 +10,9 @@ async def door():
         yield door
 
 
-@pytest.fixture(params=["httpx", "fast"])
+@pytest.fixture(params=["httpx", "auto"])
 def make_zeebe(request, door):
     """Polls are short, so that drains are. Leases stay long unless a test is about them."""
-    if request.param == "fast":
-        pytest.importorskip("pyreqwest")
 
     def make(**settings):
         return Zeebe(**{"rest_address": door.address, "transport": request.param, "poll_wait": 0.2} | settings)

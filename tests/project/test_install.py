@@ -24,7 +24,6 @@ def start(**settings):
 for attempt in (
     lambda: start(rest_address="embedded"),
     lambda: __import__("fastapi_zeebe.testing"),
-    lambda: start(transport="fast"),
     lambda: start(redis_url="unix:///nowhere"),
     lambda: __import__("fastapi_zeebe.sql"),
 ):
@@ -68,7 +67,7 @@ def test_a_clean_install_runs_the_readmes_example(tmp_path, source):
     installed = run(*uv, "pip", "freeze", "--python", python, cwd=tmp_path).lower()
     assert [name for name in ("grpc", "opentelemetry-sdk", "sqlalchemy") if name in installed] == []
     named = run(python, "-c", MISSING_EXTRAS, cwd=tmp_path).split()
-    assert named == [f"fastapi-zeebe[{extra}]" for extra in ("dev", "dev", "fast", "redis", "sql")]
+    assert named == [f"fastapi-zeebe[{extra}]" for extra in ("dev", "dev", "redis", "sql")]
     assert "fastapi-zeebe[dev]" in run(python.with_name("fastapi-zeebe"), "--help", cwd=tmp_path, expect=2)
 
     run(*install, f"fastapi-zeebe[dev] @ {url}", cwd=tmp_path)

@@ -42,7 +42,7 @@ def test_importing_and_constructing_load_nothing_optional_and_start_nothing():
     )
     threads, *modules = python("-c", script).split()
     optional = {f"fastapi_zeebe.{name}" for name in ("_embedded", "_contract", "sql", "testing")}
-    optional |= {"lark", "limits", "opentelemetry.sdk", "pyreqwest", "redis", "spellchecker", "sqlalchemy", "typer"}
+    optional |= {"lark", "limits", "opentelemetry.sdk", "redis", "spellchecker", "sqlalchemy", "typer"}
     assert (threads, optional & set(modules)) == ("1", set())
 
 

@@ -31,7 +31,7 @@ class Soak:
 
     async def run(self, count):
         (self.folder / "runs").touch()
-        transports = itertools.islice(itertools.cycle(["httpx", "fast"]), self.seed % 2, None)
+        transports = itertools.islice(itertools.cycle(["auto", "httpx", "fast"]), self.seed % 3, None)
         for number in range(3):
             door = StormyDoor(self.gateway, random.Random(f"{self.seed} door {number}"), self.record)
             self.replicas.append(Replica(number, door, self.folder, self.record, next(transports)))

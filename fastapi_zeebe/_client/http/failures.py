@@ -1,24 +1,32 @@
-"""What a call that got no answer says of its fate, decided in one way for every transport."""
+"""Translates a network failure into the error that says whether the call was sent."""
 
 import re
+import ssl
 
 from fastapi_zeebe._model.errors import EngineUnavailable, OutcomeUnknown, TlsRefused, ZeebeError
 
-# In the words of OpenSSL and of rustls. A handshake that is only cut short is an outage, and none of these.
-_REFUSING_ALERT = r"alert.*(certificate|unknown.?ca|access.?denied|decrypt.?error|handshake.?failure|protocol.?version)"
+# OpenSSL's reasons for a refusal. A handshake that is only cut short is an outage, and matches none of these.
+_REFUSING_ALERT = r"alert.*(certificate|unknown.ca|access.denied|decrypt.error|handshake.failure|protocol.version)"
 _REFUSED_BY_PEER = re.compile(_REFUSING_ALERT, re.IGNORECASE)
 _REFUSED_IN_HANDSHAKE = re.compile(
-    rf"{_REFUSING_ALERT}|certificate|unrecogni.ed.?name|wrong.version|record.layer|corrupt.message|incompatible"
-    r"|unsupported.protocol",
-    re.IGNORECASE,
+    rf"{_REFUSING_ALERT}|certificate|unrecognized.name|wrong.version|record.layer|unsupported.protocol", re.IGNORECASE
 )
 
 
-def failure(kind: str, *, connected: bool, tls_reason: str) -> ZeebeError:
-    """`kind` is no more than a class's name, since the text of a protocol error can quote a header."""
+def failure(error: BaseException, *, connected: bool) -> ZeebeError:
+    """The error to raise for a call that got no answer. If it never `connected`, it was not sent."""
+    tls_reason = _tls_reason(error)
     # In TLS 1.3 the server's refusal of our certificate comes after the handshake, but before it reads the call.
     if (_REFUSED_BY_PEER if connected else _REFUSED_IN_HANDSHAKE).search(tls_reason):
         return TlsRefused(f"TLS was refused ({tls_reason})")
+    # Only the class is named, since the text of a protocol error can quote a header.
     if connected:
-        return OutcomeUnknown(f"the call got no answer ({kind})")
-    return EngineUnavailable(f"no connection could be made ({kind})")
+        return OutcomeUnknown(f"the call got no answer ({type(error).__name__})")
+    return EngineUnavailable(f"no connection could be made ({type(error).__name__})")
+
+
+def _tls_reason(error: BaseException) -> str:
+    cause: BaseException | None = error
+    while cause is not None and not isinstance(cause, ssl.SSLError):
+        cause = cause.__cause__ or cause.__context__
+    return ": ".join(filter(None, (getattr(cause, name, None) for name in ("reason", "verify_message"))))

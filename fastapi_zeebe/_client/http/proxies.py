@@ -1,4 +1,4 @@
-"""The proxy that the environment names, chosen in one way for every transport."""
+"""The proxy that the environment names."""
 
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
@@ -9,12 +9,13 @@ from fastapi_zeebe._model.errors import ConfigurationError
 
 
 def origin_of(url: str) -> str:
-    """Scheme, host and port."""
+    """The URL's scheme, host and port."""
     end = url.find("/", len("https://"))
     return url if end < 0 else url[:end]
 
 
 def proxy_for(origin: str) -> str | None:
+    """The URL of the proxy that applies to an origin, if any. Raises `ConfigurationError` if it cannot be used."""
     parts = urlsplit(origin)
     proxies = getproxies()
     scheme = parts.scheme if proxies.get(parts.scheme) else "all"
@@ -31,8 +32,8 @@ def proxy_for(origin: str) -> str | None:
 
 def _in_a_network(host: str, exceptions: str) -> bool:
     """A cluster's NO_PROXY lists address ranges, which urllib does not know."""
-    for each in exceptions.split(","):
+    for exception in exceptions.split(","):
         with suppress(ValueError):
-            if ip_address(host) in ip_network(each.strip(), strict=False):
+            if ip_address(host) in ip_network(exception.strip(), strict=False):
                 return True
     return False
