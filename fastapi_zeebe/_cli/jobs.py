@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from textwrap import indent
 
-from fastapi_zeebe._contract.catalogue import JobEntry, Limits
+from fastapi_zeebe._contract.catalogue import NOT_DECLARED, JobEntry, Limits
 from fastapi_zeebe._contract.schemas import Schema, properties_of, type_label
 from fastapi_zeebe._model.job import DEFAULT_TENANT
 
@@ -14,7 +14,7 @@ def describe(entry: JobEntry) -> str:
     sections = {
         "reads": list(_variables(entry.input)),
         "headers": headers,
-        "sets": list(_variables(entry.output)),
+        "sets": [NOT_DECLARED] if entry.output.get("description") == NOT_DECLARED else list(_variables(entry.output)),
         "errors": [", ".join(entry.errors)] if entry.errors else [],
         "defers": ["its job may be completed later, from elsewhere"] if entry.defers else [],
         "limits": [", ".join(_limits(entry.limits))],

@@ -1,4 +1,4 @@
-"""Camunda 7's settings, put where Camunda 8 has its own, so that one check serves both."""
+"""Translates a Camunda 7 model's settings to their Camunda 8 equivalents, so that one check serves both."""
 
 import re
 from xml.etree.ElementTree import Element as Node
@@ -15,24 +15,24 @@ _TRANSACTION = re.compile(r"(</?(?:[\w.-]+:)?)transaction(?=[\s/>])")
 _DECLARATION = re.compile(r"^<\?xml[^>]*>")
 
 
-def in_zeebe_terms(model: Model) -> Model:
-    """The model itself, unless it is made for Camunda 7."""
+def as_camunda_8(model: Model) -> Model:
+    """A translated copy of a Camunda 7 model. Any other model is returned as it is."""
     if _NAMESPACE not in model.xml or "http://camunda.org/schema/zeebe/1.0" in model.xml:
         return model
-    # The reader does not look inside a transaction, which to a job is a sub-process like any other.
+    # The reader does not look inside a transaction. For jobs it is an ordinary sub-process, so rename it to one.
     content = _TRANSACTION.sub(r"\1subProcess", _DECLARATION.sub("", model.xml)).encode()
-    model = read_bpmn.__wrapped__(content, model.name)  # Past the cache, whose models must not be changed.
+    model = read_bpmn.__wrapped__(content, model.name)  # Bypass the cache, since this copy is changed below.
     nodes = {node.get("id"): node for node in fromstring(content).iter() if node.tag.startswith(BPMN)}
     for process in model.processes:
         for element in process.walk():
-            _carry_over(nodes[element.id or None], element)
+            _copy_settings(nodes[element.id or None], element)
     return model
 
 
-def _carry_over(node: Node, element: Element) -> None:
+def _copy_settings(node: Node, element: Element) -> None:
     properties = node.iterfind(f"{_EXTENSIONS}properties/{_CAMUNDA}property")
-    element.headers = {each.get("name", ""): each.get("value", "") for each in properties}
-    # Their sources are JUEL or scripts, which are not read.
+    element.headers = {prop.get("name", ""): prop.get("value", "") for prop in properties}
+    # Only the parameters' names are kept. Their values are JUEL or scripts, which the check does not read.
     element.inputs = _parameters(node, "inputParameter")
     element.outputs = _parameters(node, "outputParameter")
     element.extensions = {"camunda7": {}}
@@ -48,4 +48,4 @@ def _carry_over(node: Node, element: Element) -> None:
 
 def _parameters(node: Node, tag: str) -> list[VariableMapping]:
     found = node.iterfind(f"{_EXTENSIONS}inputOutput/{_CAMUNDA}{tag}")
-    return [VariableMapping("", each.get("name", "")) for each in found]
+    return [VariableMapping("", parameter.get("name", "")) for parameter in found]

@@ -1,30 +1,33 @@
-"""The job catalogue: what each handler takes, gives and promises, as data."""
+"""The job catalogue: each handler's inputs, outputs, errors and limits, as data."""
 
 import inspect
-from collections.abc import Iterable
-from typing import Literal
+from collections.abc import Callable, Iterable
+from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from fastapi_zeebe._contract.outputs import output_of
-from fastapi_zeebe._contract.schemas import Schema, inputs_schema
-from fastapi_zeebe._contract.source import innermost, returns_of
+from fastapi_zeebe._contract.schemas import Schema, inputs_schema, result_schema
 from fastapi_zeebe._handlers.plan import Plan
 from fastapi_zeebe._handlers.router import name_of
-from fastapi_zeebe._handlers.signature import return_type_of, union_members
+from fastapi_zeebe._handlers.signature import layers_of, return_type_of, union_members
 from fastapi_zeebe._model.clock import seconds
+from fastapi_zeebe._model.listeners import AdHocResult
 from fastapi_zeebe._model.options import JobOptions
 from fastapi_zeebe._model.outcomes import Defer
 
+NOT_DECLARED = "not declared"
+
 
 class HeaderEntry(BaseModel):
+    """A task header that a handler reads."""
+
     name: str
     required: bool
     json_schema: Schema
 
 
 class Limits(BaseModel):
-    """Durations are seconds. `enabled` is `"dynamic"` where a predicate decides."""
+    """A job type's limits. Durations are seconds. `enabled` is `"dynamic"` if a predicate decides it."""
 
     concurrency: int
     max_runtime: float
@@ -39,12 +42,13 @@ class Limits(BaseModel):
 
 
 class JobEntry(BaseModel):
-    """One job type.
+    """The catalogue's entry for one job type.
 
     Attributes:
-        input: JSON Schema of an object with a property for each variable that it reads.
-        output: The same for those it sets. `additionalProperties` says that it may set others.
-        defers: It may return `Defer`.
+        input: The JSON Schema of an object with a property for each variable that the handler reads.
+        output: The same for the variables that it sets. With `additionalProperties`, it may set others too. If the
+            return annotation names no variables, the schema's `description` is "not declared".
+        defers: Whether the return annotation includes `Defer`.
     """
 
     type: str
@@ -65,25 +69,32 @@ def catalogue(plans: Iterable[Plan]) -> list[JobEntry]:
 
 
 def entry_for(plan: Plan) -> JobEntry:
+    """Describe one handler, from its signature and options alone."""
     camel = plan.results.encoder.camel
-    written = innermost(plan.function)
-    returned, in_source = union_members(return_type_of(plan.function)), returns_of(plan.function)
+    function = unwrapped(plan.function)
+    return_types = union_members(return_type_of(plan.function))
     return JobEntry(
         type=plan.declaration.type,
         kind="task_listener" if plan.declaration.is_task_listener else "job",
-        handler=f"{written.__module__}.{name_of(plan.function)}",
-        description=inspect.cleandoc(written.__doc__ or ""),
+        handler=f"{function.__module__}.{name_of(plan.function)}",
+        description=inspect.cleandoc(function.__doc__ or ""),
         input=_input(plan, camel),
-        output=output_of(plan, returned, in_source),
+        output=_output(plan, return_types, camel),
         headers=_headers(plan, camel),
         errors=list(plan.options.errors),
-        defers=Defer in returned or in_source.defers,
+        defers=Defer in return_types,
         limits=_limits(plan.options),
     )
 
 
+def unwrapped(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function that the user wrote, below any partials and decorators."""
+    *_, innermost = layers_of(function)
+    return innermost
+
+
 def _input(plan: Plan, camel: bool) -> Schema:
-    schema = inputs_schema([each for each in plan.inputs if each.kind != "header"], camel=camel)
+    schema = inputs_schema([argument for argument in plan.inputs if argument.kind != "header"], camel=camel)
     if plan.options.fetch_variables == "all":
         return schema | {"additionalProperties": True}
     for name in plan.options.fetch_variables:
@@ -91,13 +102,32 @@ def _input(plan: Plan, camel: bool) -> Schema:
     return schema
 
 
+def _output(plan: Plan, return_types: tuple[Any, ...], camel: bool) -> Schema:
+    """The variables that the return annotation and the `result` option declare."""
+    decoder, name = plan.results.decoder, plan.options.result
+    no_variables: Schema = {"type": "object", "properties": {}}
+    if plan.declaration.is_task_listener:
+        return no_variables
+    if AdHocResult in return_types:
+        return no_variables | {"additionalProperties": True, "description": NOT_DECLARED}
+    if decoder is None and name is None and Any not in return_types:
+        return no_variables
+    schema = result_schema(decoder.adapter if decoder else None, name, camel=camel)
+    if "properties" in schema or "anyOf" in schema:
+        return schema
+    # A mapping, an untyped result or a custom serialiser: the names are known only at run time.
+    return no_variables | {"additionalProperties": True} | schema | {"description": NOT_DECLARED}
+
+
 def _headers(plan: Plan, camel: bool) -> list[HeaderEntry]:
     entries: dict[str, HeaderEntry] = {}
-    for each in plan.inputs:
-        if each.kind == "header" and (each.name not in entries or each.parameter.required):
-            whole = inputs_schema([each], camel=camel)
-            schema = whole["properties"][each.name] | ({"$defs": whole["$defs"]} if "$defs" in whole else {})
-            entries[each.name] = HeaderEntry(name=each.name, required=each.parameter.required, json_schema=schema)
+    for argument in plan.inputs:
+        if argument.kind == "header" and (argument.name not in entries or argument.parameter.required):
+            whole = inputs_schema([argument], camel=camel)
+            schema = whole["properties"][argument.name] | ({"$defs": whole["$defs"]} if "$defs" in whole else {})
+            entries[argument.name] = HeaderEntry(
+                name=argument.name, required=argument.parameter.required, json_schema=schema
+            )
     return list(entries.values())
 
 

@@ -1,4 +1,4 @@
-"""What a model's expressions tell without being run."""
+"""Static analysis of a model's expressions: their constant values, and the variables that they read."""
 
 import re
 from collections.abc import Iterator
@@ -14,10 +14,10 @@ _JUEL = re.compile(r"[$#]\{")
 _PREFIX = re.compile(r'=\s*"([^"\\]*)"\s*\+')
 _TEXT_OR_COMMENT = re.compile(r'"(?:[^"\\]|\\.)*"|//.*|/\*[\s\S]*?\*/|`[^`]*`')
 _DOTTED = re.compile(r"(?<![\w.])\w+(?:\.\w+)+")
-_BOUND = re.compile(r"(?<![\w.])\w+(?=\s*:|\s+in\b)|\bfunction\s*\([\w\s,]*")
-_SOLE_VARIABLE = re.compile(r"=\s*([^\W\d]\w*)(?:\.\w+)*\s*")
-# Those of an element's settings that are evaluated, and may read variables.
-_EVALUATED = (
+_LOCAL_NAME = re.compile(r"(?<![\w.])\w+(?=\s*:|\s+in\b)|\bfunction\s*\([\w\s,]*")
+_PLAIN_VARIABLE = re.compile(r"=\s*([^\W\d]\w*)(?:\.\w+)*\s*")
+# The `zeebe:` extension elements whose attributes may be expressions.
+_EXPRESSION_SETTINGS = (
     "taskDefinition",
     "script",
     "calledElement",
@@ -29,7 +29,7 @@ _EVALUATED = (
 
 
 class Pattern(NamedTuple):
-    """A name that a model gives. Where an expression makes it, `text` is only how it surely begins."""
+    """A name in a model, such as a job type. If an expression computes it, `text` is its known prefix."""
 
     text: str
     is_exact: bool
@@ -38,39 +38,40 @@ class Pattern(NamedTuple):
         return name == self.text if self.is_exact else name.startswith(self.text)
 
 
-def pattern_of(written: str) -> Pattern:
-    if written.startswith("="):
-        if isinstance(value := constant_of(written), str):
+def pattern_of(source: str) -> Pattern:
+    """What is known of a name that may be plain text, FEEL or JUEL."""
+    if source.startswith("="):
+        if isinstance(value := constant_of(source), str):
             return Pattern(value, True)
-        prefix = _PREFIX.match(written)
+        prefix = _PREFIX.match(source)
         return Pattern(prefix[1] if prefix else "", False)
-    before, *after = _JUEL.split(written, maxsplit=1)
+    before, *after = _JUEL.split(source, maxsplit=1)
     return Pattern(before, not after)
 
 
-def constant_of(written: str) -> Any:
-    """The value of a text or of an expression that reads nothing, and else `None`."""
-    if not written.startswith("="):
-        return written
+def constant_of(source: str) -> Any:
+    """The value of plain text, or of an expression that reads no variable. Otherwise `None`."""
+    if not source.startswith("="):
+        return source
     with suppress(FeelError, FeelSyntaxError):
-        expression = parse(written[1:])
+        expression = parse(source[1:])
         return None if expression.names else expression.evaluate({})
     return None
 
 
-def paths_read(written: str) -> list[Path]:
-    """The variables that it surely reads, and the fields that it names right after them."""
-    if not written.startswith("="):
+def paths_read(source: str) -> list[Path]:
+    """The variables that an expression is sure to read, and their fields that it names with a dot."""
+    if not source.startswith("="):
         return []
     try:
-        expression = parse(written[1:])
+        expression = parse(source[1:])
     except (FeelError, FeelSyntaxError):
         return []
     names = expression.names - expression.filter_names
     paths: dict[Path, None] = {(name,): None for name in sorted(names)}
-    code = _TEXT_OR_COMMENT.sub(" ", written)
-    # Where a loop, a context, a function or a filter gives the name another meaning too, the fields may be that one's.
-    roots = names - set(re.findall(r"\w+", " ".join(_BOUND.findall(code)))) - ({"item"} if "[" in code else set())
+    code = _TEXT_OR_COMMENT.sub(" ", source)
+    # A loop, a context, a function or a filter may bind the same name, and then the fields may not be the variable's.
+    roots = names - set(re.findall(r"\w+", " ".join(_LOCAL_NAME.findall(code)))) - ({"item"} if "[" in code else set())
     for dotted in _DOTTED.findall(code):
         path = tuple(dotted.split("."))
         if path[0] in roots:
@@ -78,37 +79,37 @@ def paths_read(written: str) -> list[Path]:
     return list(paths)
 
 
-def sole_variable(written: str) -> str | None:
-    """The variable, if the expression is no more than it or one of its fields."""
-    match = _SOLE_VARIABLE.fullmatch(written)
+def plain_variable(source: str) -> str | None:
+    """The variable's name, if the whole expression is a variable or one of its fields."""
+    match = _PLAIN_VARIABLE.fullmatch(source)
     return match[1] if match else None
 
 
-def evaluated_before(element: Element) -> Iterator[str]:
-    """What the engine evaluates for an element before its work is done."""
+def expressions_before_work(element: Element) -> Iterator[str]:
+    """The expressions that the engine evaluates before the element's work is done."""
     yield from (mapping.source for mapping in element.inputs)
-    yield from (*evaluated_for_event(element), *evaluated_for_work(element))
+    yield from (*event_expressions(element), *work_expressions(element))
     if element.multi_instance:
         yield element.multi_instance.input_collection
 
 
-def evaluated_for_event(element: Element) -> tuple[str, ...]:
+def event_expressions(element: Element) -> tuple[str, ...]:
     return element.event.name, element.event.correlation_key, element.event.timer, element.event.code
 
 
-def evaluated_for_work(element: Element) -> Iterator[str]:
-    yield from (value for name in _EVALUATED for value in element.extensions.get(name, {}).values())
+def work_expressions(element: Element) -> Iterator[str]:
+    yield from (value for name in _EXPRESSION_SETTINGS for value in element.extensions.get(name, {}).values())
     yield element.setting("adHoc", "activeElementsCollection")
 
 
-def evaluated_after(element: Element) -> Iterator[str]:
-    """What it evaluates with the result of that work in hand."""
+def expressions_after_work(element: Element) -> Iterator[str]:
+    """The expressions that the engine evaluates once the work's result is known."""
     yield from (mapping.source for mapping in element.outputs)
-    yield from evaluated_last(element)
+    yield from expressions_after_outputs(element)
 
 
-def evaluated_last(element: Element) -> Iterator[str]:
-    """The part of that which follows the output mappings."""
+def expressions_after_outputs(element: Element) -> Iterator[str]:
+    """The expressions that the engine evaluates after the output mappings."""
     yield from (flow.condition for flow in element.outgoing)
     yield from (element.completion_condition, element.setting("adHoc", "outputElement"))
     if element.multi_instance:

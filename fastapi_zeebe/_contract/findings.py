@@ -10,9 +10,12 @@ FindingKind: TypeAlias = Literal[
 
 
 class Finding(BaseModel, frozen=True):
-    """`name` is the job type, error code, header or variable at fault, and `nearest` what it may have been meant for.
+    """One disagreement between handlers and models.
 
-    A handler that has no task is found in its source file, and has no `element_id`.
+    Attributes:
+        file: The model's file. For a handler that has no task, its source file, and then there is no `element_id`.
+        name: The job type, error code, header, variable or id at fault.
+        nearest: The name that was probably meant.
     """
 
     kind: FindingKind

@@ -1,4 +1,4 @@
-"""A set of models as the check and the scaffold see it: where jobs arise, and what lies around each element."""
+"""A set of models, indexed for the check and the scaffold: where jobs are created, and what encloses each element."""
 
 import glob
 import os
@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal
 
-from fastapi_zeebe._contract.camunda7 import in_zeebe_terms
+from fastapi_zeebe._contract.camunda7 import as_camunda_8
 from fastapi_zeebe._contract.expressions import Pattern, pattern_of
 from fastapi_zeebe._embedded.bpmn import BpmnModelError, Element, EventKind, Kind, Model, read_bpmn
 from fastapi_zeebe._model.errors import ConfigurationError
@@ -21,7 +21,7 @@ _OTHER_SUFFIXES = (".dmn", ".form", ".rpa")
 
 @dataclass(frozen=True, eq=False)
 class Site:
-    """A place in a model where jobs arise. `event` is a listener's."""
+    """A place in a model that creates jobs: a task or a listener. `event` is a listener's event type."""
 
     element: Element
     kind: Literal["task", "execution listener", "task listener"]
@@ -31,22 +31,27 @@ class Site:
 
     @property
     def is_camundas_own(self) -> bool:
-        """Connectors and Tasklist work these."""
+        """Whether Camunda's connectors or Tasklist work this job type."""
         return bool(_CAMUNDAS_OWN.match(self.type.text))
 
 
 class Models:
-    """The executable processes of some files. `others` are the decisions and forms that were named with them."""
+    """The executable processes of some BPMN files.
 
-    def __init__(self, models: Iterable[Model], others: Iterable[Path]) -> None:
+    Attributes:
+        files: The BPMN files, then the decisions and forms that were named with them.
+        callers: By process, the call activities that may start it.
+    """
+
+    def __init__(self, models: Iterable[Model], other_files: Iterable[Path]) -> None:
         self.models = list(models)
-        self.files = [*(Path(model.name) for model in self.models), *others]
+        self.files = [*(Path(model.name) for model in self.models), *other_files]
         self._files = {process: model.name for model in self.models for process in model.executable_processes}
         self.processes = list(self._files)
         self.elements = [element for process in self.processes for element in process.walk()]
         self.sites = [site for element in self.elements for site in _sites_of(element)]
         self.callers: dict[Element, list[Element]] = {process: [] for process in self.processes}
-        self._sure_callers: dict[Element, list[Element]] = {process: [] for process in self.processes}
+        self._static_callers: dict[Element, list[Element]] = {process: [] for process in self.processes}
         by_id: dict[str, list[Element]] = {}
         for process in self.processes:
             by_id.setdefault(process.id, []).append(process)
@@ -56,41 +61,44 @@ class Models:
                 for process_id in [pattern.text] if pattern.is_exact else filter(pattern.matches, by_id):
                     for process in by_id.get(process_id, ()):
                         self.callers[process].append(call)
-                        self._sure_callers[process] += [call] * pattern.is_exact
+                        self._static_callers[process] += [call] * pattern.is_exact
 
     def file_of(self, element: Element) -> str:
         return self._files[process_of(element)]
 
     def events_around(self, element: Element, kind: EventKind) -> Iterator[Element]:
-        """The boundary events and event sub-processes' starts that listen while it runs, in its callers too."""
-        for _, events in self._outwards(element, lambda _: False, self.callers):
-            yield from (each for each in events if each.event.kind is kind)
+        """The boundary events and event sub-process starts that can catch while the element runs, in callers too."""
+        for _, events in self._scopes_outwards(element, lambda _: False, self.callers):
+            yield from (event for event in events if event.event.kind is kind)
 
-    def may_go_unheard(self, element: Element, hears: Callable[[Element], bool]) -> bool:
-        """Whether no such event listens around it, at all or under one of the calls that are sure to lead to it."""
-        if not any(any(map(hears, events)) for _, events in self._outwards(element, hears, self.callers)):
+    def may_go_uncaught(self, element: Element, catches: Callable[[Element], bool]) -> bool:
+        """Whether no event around the element `catches`: at all, or under one call that names its process."""
+        if not any(any(map(catches, events)) for _, events in self._scopes_outwards(element, catches, self.callers)):
             return True
-        ways = self._outwards(element, hears, self._sure_callers)
-        return any(self.callers.get(scope) == [] and not any(map(hears, events)) for scope, events in ways)
+        paths = self._scopes_outwards(element, catches, self._static_callers)
+        return any(self.callers.get(scope) == [] and not any(map(catches, events)) for scope, events in paths)
 
-    def _outwards(
-        self, element: Element, ends_way: Callable[[Element], bool], callers: Mapping[Element, list[Element]]
+    def _scopes_outwards(
+        self, element: Element, stops_at: Callable[[Element], bool], callers: Mapping[Element, list[Element]]
     ) -> Iterator[tuple[Element, tuple[Element, ...]]]:
+        """Each enclosing scope or call, with its catch events, as far as the first event that `stops_at`."""
         pending, seen = [(element, False)], {(element, False)}
         while pending:
             scope, is_interrupted = pending.pop()
             # Once one event sub-process has interrupted its scope, none of them listens any more.
             events = (*scope.boundary_events, *(() if is_interrupted else scope.event_sub_process_starts))
             yield scope, events
-            if not any(map(ends_way, events)):
-                outer = [(scope.parent, _interrupts(scope))] if scope.parent else [(c, False) for c in callers[scope]]
-                pending += (each for each in outer if each not in seen)
+            if not any(map(stops_at, events)):
+                outer = (
+                    [(scope.parent, _interrupts(scope))] if scope.parent else [(call, False) for call in callers[scope]]
+                )
+                pending += (step for step in outer if step not in seen)
                 seen.update(outer)
 
 
 def _interrupts(element: Element) -> bool:
     is_event_sub_process = element.parent is not None and element in element.parent.event_sub_processes
-    return is_event_sub_process and all(each.interrupting for each in element.start_events)
+    return is_event_sub_process and all(start.interrupting for start in element.start_events)
 
 
 def scopes_of(element: Element) -> Iterator[Element]:
@@ -106,27 +114,27 @@ def process_of(element: Element) -> Element:
     return process
 
 
-def is_among(name: str, patterns: Iterable[str]) -> bool:
+def matches_any(name: str, patterns: Iterable[str]) -> bool:
     return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
 
 
 def read_models(paths: Iterable[str | os.PathLike[str]]) -> Models:
-    """Each path is a file, a folder or a pattern."""
+    """Read files, folders or patterns. Raises `ConfigurationError` if there is no model, or one is not BPMN."""
     files: dict[Path, Path] = {}
     for given in paths:
         for path in _files_at(os.fspath(given)):
-            files.setdefault(path.resolve(), shortened(path))
-    others = [path for path in files.values() if path.suffix.lower() in _OTHER_SUFFIXES]
+            files.setdefault(path.resolve(), relative_to_cwd(path))
+    other_files = [path for path in files.values() if path.suffix.lower() in _OTHER_SUFFIXES]
     models = [path for path in files.values() if path.suffix.lower() not in _OTHER_SUFFIXES]
     if not models:
         raise ConfigurationError("there is no BPMN model to read: name the files, or set Zeebe(deploy=[...])")
     try:
-        return Models((in_zeebe_terms(read_bpmn(path.read_bytes(), str(path))) for path in models), others)
+        return Models((as_camunda_8(read_bpmn(path.read_bytes(), str(path))) for path in models), other_files)
     except BpmnModelError as error:
         raise ConfigurationError(f"cannot read the model {error}") from None
 
 
-def shortened(path: Path) -> Path:
+def relative_to_cwd(path: Path) -> Path:
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 

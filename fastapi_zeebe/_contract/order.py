@@ -1,4 +1,4 @@
-"""What can happen after what."""
+"""The order of execution: which moments of a process can follow which."""
 
 from collections.abc import Container, Iterable, Iterator
 from typing import Literal, NamedTuple, TypeAlias, get_args
@@ -12,17 +12,24 @@ Moment: TypeAlias = tuple[Element, Phase]
 
 
 class Position(NamedTuple):
-    """`is_called` says that the way here led into a call. It never leads out again, as that could be to any caller."""
+    """A moment that a search has reached.
+
+    `is_called` says that the search got here through a call activity. It then does not follow the process's end back
+    out, because that could lead to any caller.
+    """
 
     moment: Moment
     is_called: bool = False
 
 
 class Order:
-    """An element is entered and mapped, works, and is done. `inside` is when something within it is done.
+    """The control flow of some models, as a graph of moments.
+
+    A moment is an element and a phase: `entered` (input mappings), `working`, `inside` (one of its children is done) or
+    `done` (output mappings).
 
     Attributes:
-        called: By call, the processes that it surely starts.
+        called: By call activity, the processes that it names without an expression.
         returns_to: By process, those of these calls that take its variables back.
     """
 
@@ -42,7 +49,7 @@ class Order:
                     and "camunda7" not in call.extensions
                 ):
                     self.called.setdefault(call, []).append(process)
-                    if _hands_on(call, "Child") or call.outputs:
+                    if _propagates_all(call, "Child") or call.outputs:
                         self.returns_to.setdefault(process, []).append(call)
 
     def after(self, moments: Iterable[Moment], *, stop_at: Container[Moment] = ()) -> set[Moment]:
@@ -56,10 +63,10 @@ class Order:
                     pending.append(later)
         return {position.moment for position in reached}
 
-    def ways_to(self, moments: Iterable[Moment], *, stop_at: Container[Moment]) -> set[Moment]:
-        """The ways from a process's start to these moments in it that pass none of `stop_at`."""
+    def paths_to(self, moments: Iterable[Moment], *, stop_at: Container[Moment]) -> set[Moment]:
+        """The moments on the paths from a process's start to these moments, avoiding `stop_at`."""
         pending = [moment for moment in moments if moment not in stop_at]
-        # Looking back from them first keeps the search to the part of the model that matters.
+        # Searching backwards first keeps the search to the part of the model that matters.
         before = set(pending)
         for moment in pending:
             for earlier in self._earlier.get(moment, ()):
@@ -76,16 +83,16 @@ class Order:
         return reached
 
     def next(self, position: Position, stop_at: Container[Moment], holder: Element | None = None) -> Iterator[Position]:
-        """A call is followed where it hands on all variables, and for those of which it is the `holder`."""
+        """The next positions. A call is entered if it propagates all variables, or is the variable's `holder`."""
         (element, phase), is_called = position
         yield from (Position(later, is_called) for later in self._later[element, phase] if later not in stop_at)
-        if phase == "working" and element in self.called and (holder is element or _hands_on(element, "Parent")):
+        if phase == "working" and element in self.called and (holder is element or _propagates_all(element, "Parent")):
             yield from (Position((process, "entered"), True) for process in self.called[element])
         if phase == "done" and not is_called:
             yield from (Position((call, "done")) for call in self.returns_to.get(element, ()))
 
 
-def _hands_on(call: Element, whose: Literal["Parent", "Child"]) -> bool:
+def _propagates_all(call: Element, whose: Literal["Parent", "Child"]) -> bool:
     return call.setting("calledElement", f"propagateAll{whose}Variables") not in ("false", "0")
 
 
@@ -96,15 +103,17 @@ def _within_process(element: Element, phase: Phase) -> Iterator[Moment]:
     if phase == "working":
         if not element.children or element.kind is Kind.AD_HOC_SUB_PROCESS:
             yield element, "done"
-        firsts = [each for each in element.children if not each.incoming and each.kind is not Kind.BOUNDARY_EVENT]
-        entered = [*firsts, *element.boundary_events]
+        first_children = [
+            child for child in element.children if not child.incoming and child.kind is not Kind.BOUNDARY_EVENT
+        ]
+        entered = [*first_children, *element.boundary_events]
     elif phase == "inside":
-        undo = [each for each in element.children if each.for_compensation]
-        entered = [*element.boundary_events, *element.event_sub_processes, *undo]
+        compensations = [child for child in element.children if child.for_compensation]
+        entered = [*element.boundary_events, *element.event_sub_processes, *compensations]
     else:
         entered = [flow.target for flow in element.outgoing] + ([element.link_target] if element.link_target else [])
         if element.parent:
             yield element.parent, "inside"
             if not entered and (element.kind, element.event.kind) != (Kind.END_EVENT, EventKind.ERROR):
                 yield element.parent, "done"
-    yield from ((each, "entered") for each in entered)
+    yield from ((follower, "entered") for follower in entered)

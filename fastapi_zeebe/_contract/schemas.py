@@ -19,10 +19,12 @@ from fastapi_zeebe._variables.schemas import RECORDS, Shape
 
 Schema: TypeAlias = dict[str, Any]
 
-_DEEPEST_PATH = 4
+_MAX_DEPTH = 4
 
 
 class _Generator(GenerateJsonSchema):
+    """A JSON Schema generator that describes values as they travel to and from the engine."""
+
     ignored_warning_kinds: set[JsonSchemaWarningKind] = {  # noqa: RUF012 - pydantic declares it so
         "skipped-choice",
         "non-serializable-default",
@@ -42,13 +44,14 @@ class _Generator(GenerateJsonSchema):
         return {}
 
     def ser_schema(self, schema: Any) -> Schema | None:
-        """Pydantic would take the declared fields for what a serialiser gives, unless that is annotated.
+        """Describe a custom serialiser's output as "anything", where its names cannot be known.
 
-        Even then its names may be respelt, by the fields of the value that it is given.
+        Pydantic would assume the declared fields if the serialiser has no annotation. If it is annotated with a record,
+        the encoder may still rename the keys.
         """
-        if _is_users(schema):
+        if _is_custom_serializer(schema):
             nodes = Shape(schema.get("return_schema", {}), camel=False).nodes
-            if not nodes or any(each["type"] in (*RECORDS, "definition-ref") for each in nodes):
+            if not nodes or any(node["type"] in (*RECORDS, "definition-ref") for node in nodes):
                 return {}
         return super().ser_schema(schema)
 
@@ -57,66 +60,73 @@ class _Generator(GenerateJsonSchema):
         return self.float_schema({"type": "float", **bounds})  # type: ignore[typeddict-item]
 
     def encode_default(self, dft: Any) -> Any:
-        return _as_sent(dft, camel=self.camel)
+        return _as_json(dft, camel=self.camel)
 
 
 class _CamelGenerator(_Generator):
+    """The same generator, with fields named in camel case unless they have an alias."""
+
     camel = True
 
     def model_fields_schema(self, schema: core_schema.ModelFieldsSchema) -> Schema:
-        return self._respelt(super().model_fields_schema(schema), schema["fields"].items(), schema)
+        return self._in_camel_case(super().model_fields_schema(schema), schema["fields"].items(), schema)
 
     def dataclass_args_schema(self, schema: core_schema.DataclassArgsSchema) -> Schema:
-        fields = ((each["name"], each) for each in schema["fields"])
-        return self._respelt(super().dataclass_args_schema(schema), fields, schema)
+        fields = ((field["name"], field) for field in schema["fields"])
+        return self._in_camel_case(super().dataclass_args_schema(schema), fields, schema)
 
     def tagged_union_schema(self, schema: core_schema.TaggedUnionSchema) -> Schema:
         union = super().tagged_union_schema(schema)
         if tag := union.get("discriminator"):
             member: Schema = {}
-            with suppress(RuntimeError):  # A member that contains this union is not written yet.
+            with suppress(RuntimeError):  # A member that contains this union is not generated yet.
                 member = self.resolve_ref_schema(union["oneOf"][0])
             if tag["propertyName"] not in member.get("properties", ()):
                 tag["propertyName"] = to_camel(tag["propertyName"])
         return union
 
-    def _respelt(self, written: Schema, fields: Iterable[tuple[str, Any]], record: Mapping[str, Any]) -> Schema:
+    def _in_camel_case(self, generated: Schema, fields: Iterable[tuple[str, Any]], record: Mapping[str, Any]) -> Schema:
         plain = {name for name, field in fields if f"{self.mode}_alias" not in field}
-        plain |= {each["property_name"] for each in record.get("computed_fields", ()) if "alias" not in each}
-        names = {name: to_camel(name) if name in plain else name for name in written["properties"]}
-        written["properties"] = {names[name]: value for name, value in written["properties"].items()}
-        if "required" in written:
-            written["required"] = [names[name] for name in written["required"]]
-        return written
+        plain |= {
+            computed["property_name"] for computed in record.get("computed_fields", ()) if "alias" not in computed
+        }
+        names = {name: to_camel(name) if name in plain else name for name in generated["properties"]}
+        generated["properties"] = {names[name]: value for name, value in generated["properties"].items()}
+        if "required" in generated:
+            generated["required"] = [names[name] for name in generated["required"]]
+        return generated
 
 
 def inputs_schema(inputs: Sequence[Input], *, camel: bool) -> Schema:
-    """One object, with a property for each variable or header. `additionalProperties` says that it takes all."""
-    schemas, definitions = _generate([each.decoder.adapter for each in inputs], "validation", camel)
+    """An object with a property for each variable or header. With `additionalProperties`, it takes all."""
+    schemas, definitions = _generate([argument.decoder.adapter for argument in inputs], "validation", camel)
     whole: Schema = {"type": "object", "properties": {}}
     required: dict[str, None] = {}
-    for each, schema in zip(inputs, schemas, strict=True):
-        if each.kind == "all":
+    for argument, schema in zip(inputs, schemas, strict=True):
+        if argument.kind == "all":
             whole["additionalProperties"] = True
-        elif each.kind == "fields":
+        elif argument.kind == "fields":
             record = next((found for found in members(schema, definitions) if "properties" in found), {})
             whole["properties"] |= record.get("properties", {})
             required |= dict.fromkeys(record.get("required", ()))
         else:
-            whole["properties"].setdefault(each.name, schema | _annotations(each, camel))
-            required |= {each.name: None} if each.parameter.required else {}
+            whole["properties"].setdefault(argument.name, schema | _annotations(argument, camel))
+            required |= {argument.name: None} if argument.parameter.required else {}
     return _with_definitions(whole | ({"required": list(required)} if required else {}), definitions)
 
 
 def result_schema(adapter: TypeAdapter[Any] | None, name: str | None, *, camel: bool) -> Schema:
-    """`name` is the option `result`. Without an adapter, the value may be anything."""
+    """An object with a property for each variable that a result sets.
+
+    `name` is the option `result`. Without an adapter, the value may be anything.
+    """
     (schema,), definitions = _generate([adapter or TypeAdapter(Any)], "serialization", camel)
     if name is not None:
         return _with_definitions({"type": "object", "properties": {name: schema}, "required": [name]}, definitions)
     found = list(members(schema, definitions))
-    records = [each for each in found if each.get("type") != "null"]
+    records = [member for member in found if member.get("type") != "null"]
     if len(records) != 1:
-        is_open = any("properties" not in each or each.get("additionalProperties") for each in records)
+        is_open = any("properties" not in record or record.get("additionalProperties") for record in records)
         others = {"additionalProperties": True} if is_open else {}
         return _with_definitions({"type": "object", "anyOf": records, **others}, definitions)
     # Returning None sets no variable, so that none is sure to be set.
@@ -124,16 +134,8 @@ def result_schema(adapter: TypeAdapter[Any] | None, name: str | None, *, camel: 
     return _with_definitions({"type": "object"} | record, definitions)
 
 
-def has_own_serializer(shape: Shape) -> bool:
-    """For the value as a whole, and not only for something in it."""
-    schema: Mapping[str, Any] | None = shape.root
-    while schema is not None and not _is_users(schema.get("serialization", {})):
-        schema = shape.inner(schema)
-    return schema is not None
-
-
 def members(schema: Schema, definitions: Schema, seen: frozenset[str] = frozenset()) -> Iterator[Schema]:
-    """The schema itself, or each that it refers to or offers a choice of."""
+    """The alternatives of a schema, with references resolved. A schema without alternatives is its own member."""
     if reference := schema.get("$ref"):
         if reference not in seen:
             yield from members(definitions.get(reference.rpartition("/")[2], {}), definitions, seen | {reference})
@@ -145,13 +147,13 @@ def members(schema: Schema, definitions: Schema, seen: frozenset[str] = frozense
 
 
 def properties_of(whole: Schema) -> dict[str, Schema]:
-    """Those of an input or output schema, or of each that it offers a choice of."""
+    """The properties of an input or output schema, over all its alternatives."""
     records = members(whole, whole.get("$defs", {}))
     return {name: schema for record in records for name, schema in record.get("properties", {}).items()}
 
 
 def paths_in(schema: Schema) -> list[tuple[str, ...]]:
-    """Each property, and each below it, as FEEL would reach it: a list's items count as the list."""
+    """The path of each property, nested ones too. As in FEEL, the fields of a list's items count as the list's."""
     definitions = schema.get("$defs", {})
     paths: dict[tuple[str, ...], None] = {}
 
@@ -163,11 +165,11 @@ def paths_in(schema: Schema) -> list[tuple[str, ...]]:
                 paths[*path, name] = None
                 visit(inner, (*path, name), depth - 1)
 
-    visit(schema, (), _DEEPEST_PATH)
+    visit(schema, (), _MAX_DEPTH)
     return list(paths)
 
 
-def type_label(schema: Schema, definitions: Schema, depth: int = _DEEPEST_PATH) -> str:
+def type_label(schema: Schema, definitions: Schema, depth: int = _MAX_DEPTH) -> str:
     """A type in a few words, such as `list of Item or null`."""
     labels: dict[str, None] = {}
     for member in members(schema, definitions):
@@ -182,8 +184,8 @@ def type_label(schema: Schema, definitions: Schema, depth: int = _DEEPEST_PATH) 
     return " or ".join(labels)
 
 
-def _is_users(serializer: Mapping[str, Any]) -> bool:
-    """Pydantic has functions of its own for such types as paths, and those keep to the declared schema."""
+def _is_custom_serializer(serializer: Mapping[str, Any]) -> bool:
+    """Whether the user wrote it. Pydantic's own, for such types as paths, keep to the declared schema."""
     module = getattr(serializer.get("function"), "__module__", None) or ""
     return "function" in serializer and module.partition(".")[0] != "pydantic"
 
@@ -205,11 +207,11 @@ def _annotations(variable: Input, camel: bool) -> Schema:
             default = field.default
     if default is not EMPTY:
         with suppress(PydanticSerializationError):
-            found["default"] = _as_sent(default, camel=camel)
+            found["default"] = _as_json(default, camel=camel)
     return found
 
 
-def _as_sent(value: Any, *, camel: bool) -> Any:
+def _as_json(value: Any, *, camel: bool) -> Any:
     try:
         return json.loads(to_json(Encoder(camel=camel).variables({"value": value})["value"]))
     except InvalidVariables as error:  # Such as a secret. Pydantic leaves out a default that raises this.
@@ -217,7 +219,7 @@ def _as_sent(value: Any, *, camel: bool) -> Any:
 
 
 def _with_definitions(schema: Schema, definitions: Schema) -> Schema:
-    """Only those still referred to: a record whose fields were lifted to the top is not."""
+    """The schema with the `$defs` that it still refers to."""
     used: Schema = {}
     pending: list[Any] = [schema]
     while pending:

@@ -1,4 +1,4 @@
-"""When two names are surely meant to be one."""
+"""Deciding whether two names are two spellings of one name."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -11,8 +11,8 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+")
 _SHORTEST_TYPO = 5
 _LONG_WORD = 7
 _LONGEST_NAME = 100
-# A dictionary also has oddities, such as the river Oder. A word this many times rarer than its neighbour is one.
-_NEVER_MEANT = 1000
+# A word this many times rarer than the other spelling counts as a typo, though the dictionary has it ("oder").
+_RARITY_RATIO = 1000
 _VOWELS = set("aeiou")
 
 
@@ -22,12 +22,15 @@ def words_of(name: str) -> tuple[str, ...]:
 
 
 def folded(name: str) -> str:
-    """Without its case, and without what separates its words."""
+    """The name in lower case and without separators."""
     return "".join(words_of(name))
 
 
 def is_typo(one: str, other: str) -> bool:
-    """One word of the two differs, by one slip, and is a word in only one of them. Plurals and numbers never count."""
+    """Whether the names differ by one slip in one word, and only one of the two is then a real word.
+
+    Plurals and numbers never count as slips.
+    """
     if len(words_of(one)) != len(words_of(other)):
         return False
     differing = [pair for pair in zip(words_of(one), words_of(other), strict=True) if pair[0] != pair[1]]
@@ -41,14 +44,14 @@ def is_typo(one: str, other: str) -> bool:
         return False
     rare, common = sorted(_english()[word] for word in (short, long))
     if common:
-        return common > rare * _NEVER_MEANT
+        return common > rare * _RARITY_RATIO
     # In jargon or another language, only a swap in a long word is unlikely to make another word.
     return len(long) >= _LONG_WORD and _is_swap(short, long, at)
 
 
 @cache
 def _english() -> SpellChecker:
-    """Gives how often a word is used. It takes a tenth of a second to load, and few checks get this far."""
+    """Word frequencies. Loaded lazily, since it takes a tenth of a second and few checks need it."""
     return SpellChecker(language="en")
 
 
@@ -67,28 +70,28 @@ def _is_other_vowel(one: str, other: str, at: int) -> bool:
 
 
 class Spellings:
-    """Finds a name's other spellings without comparing it with every name."""
+    """An index of names that finds a name's other spellings without comparing it with every name."""
 
     def __init__(self, names: Iterable[str]) -> None:
         self._by_key: dict[str, dict[str, None]] = {}
         for name in names:
-            for key in _keys(name):
+            for key in _index_keys(name):
                 self._by_key.setdefault(key, {})[name] = None
 
     def near(self, name: str) -> list[str]:
-        """Those that differ only in case or separators come first, and then typos."""
+        """The name's other spellings: first those that differ only in case or separators, then typos."""
         same = [other for other in self._by_key.get(folded(name), ()) if folded(other) == folded(name)]
-        close = {other: None for key in _keys(name) for other in self._by_key.get(key, ())}
+        close = {other: None for key in _index_keys(name) for other in self._by_key.get(key, ())}
         return [other for other in same if other != name] + [other for other in close if is_typo(name, other)]
 
 
 def nearest(name: str, known: Iterable[str]) -> str | None:
-    """A guess, for a name that is already known to be wrong."""
-    by_fold = {folded(each): each for each in known if each != name}
+    """The most similar known name, as a suggestion for a name that is known to be wrong."""
+    by_fold = {folded(other): other for other in known if other != name}
     return next((by_fold[match] for match in get_close_matches(folded(name), by_fold, n=1, cutoff=0.7)), None)
 
 
-def _keys(name: str) -> Iterator[str]:
+def _index_keys(name: str) -> Iterator[str]:
     """Two names one slip apart have a key in common."""
     whole = folded(name)
     if whole and len(whole) <= _LONGEST_NAME:

@@ -24,7 +24,7 @@ _FEEL_NAME = re.compile(rf"(?!(?:{_FEEL_KEYWORDS})$)[A-Za-z_]\w*")
 
 
 def file_name(entry: JobEntry) -> str:
-    """Never a path, and never the same for two types, even where the file system ignores case."""
+    """A file name for the type. It has no slash, and is unique even where the file system ignores case."""
     plain = re.sub(r"[^a-z0-9_]+", "-", entry.type.lower()).strip("-")[:80]
     if plain != entry.type:
         plain = f"{plain or 'job'}.{hashlib.sha256(entry.type.encode()).hexdigest()[:8]}"
@@ -36,7 +36,7 @@ def template_for(entry: JobEntry) -> dict[str, Any]:
     properties = [*(_listener(entry) if is_listener else _task(entry)), *map(_header, entry.headers)]
     summary = " ".join(entry.description.partition("\n\n")[0].split())
     errors = f"May throw {', '.join(entry.errors)}." if entry.errors and not is_listener else ""
-    used = {each.get("group") for each in properties}
+    used = {prop.get("group") for prop in properties}
     name = re.sub(r"[-_\s]+", " ", entry.type).strip()
     return {
         "$schema": _SCHEMA,
@@ -53,13 +53,13 @@ def template_for(entry: JobEntry) -> dict[str, Any]:
 def _task(entry: JobEntry) -> Iterator[Property]:
     yield {"type": "Hidden", "value": entry.type, "binding": {"type": "zeebe:taskDefinition", "property": "type"}}
     # Mappings start empty. An input would turn an absent variable into null, and an output keep all others local.
-    for name, label, about in _variables(entry.input):
+    for name, label, description in _variables(entry.input):
         needed = "" if name in entry.input.get("required", ()) else " Optional."
-        text = f"{about}{needed} Leave empty to use the variable {name}."
+        text = f"{description}{needed} Leave empty to use the variable {name}."
         binding = {"type": "zeebe:input", "name": name}
         yield _field(label, text, "inputs", binding) | {"feel": "optional", "optional": True}
-    for name, label, about in _variables(entry.output):
-        text = f"{about} Another variable to store it in. Once one output is named, only those named are kept."
+    for name, label, description in _variables(entry.output):
+        text = f"{description} Another variable to store it in. Once one output is named, only those named are kept."
         binding = {"type": "zeebe:output", "source": f"={name}" if _FEEL_NAME.fullmatch(name) else f"=`{name}`"}
         yield _field(label, text, "outputs", binding) | {"optional": True}
     binding = {"type": "zeebe:taskDefinition", "property": "retries"}
@@ -67,7 +67,7 @@ def _task(entry: JobEntry) -> Iterator[Property]:
 
 
 def _listener(entry: JobEntry) -> Iterator[Property]:
-    """A listener's event is fixed in its binding, so there is one for each event, of which a choice keeps one."""
+    """A binding fixes its listener's event, so there is one for each event, and a drop-down enables one."""
     yield {"type": "Hidden", "binding": {"type": "zeebe:userTask"}}
     yield {
         "id": "event",
@@ -91,27 +91,30 @@ def _header(header: HeaderEntry) -> Property:
     schema = header.json_schema
     definitions = schema.get("$defs", {})
     binding = {"type": "zeebe:taskHeader", "key": header.name}
-    field = _field(schema.get("title", header.name), _about(schema, definitions), "headers", binding)
-    kinds = [each for each in members(schema, definitions) if each.get("type") != "null"]
-    choices = [True, False] if [each.get("type") for each in kinds] == ["boolean"] else _choices(kinds)
+    field = _field(schema.get("title", header.name), _describe(schema, definitions), "headers", binding)
+    kinds = [member for member in members(schema, definitions) if member.get("type") != "null"]
+    choices = [True, False] if [kind.get("type") for kind in kinds] == ["boolean"] else _choices(kinds)
     if choices:
         unset = [] if header.required else [{"name": "(default)", "value": ""}]
-        field |= {"type": "Dropdown", "choices": unset + [{"name": _text(c), "value": _text(c)} for c in choices]}
+        field |= {
+            "type": "Dropdown",
+            "choices": unset + [{"name": text, "value": text} for text in map(_text, choices)],
+        }
     return field | ({"constraints": {"notEmpty": True}} if header.required else {"optional": True})
 
 
 def _choices(kinds: list[Schema]) -> list[Any]:
-    if not all("enum" in each or "const" in each for each in kinds):
+    if not all("enum" in kind or "const" in kind for kind in kinds):
         return []
-    return [choice for each in kinds for choice in each.get("enum") or [each["const"]]]
+    return [choice for kind in kinds for choice in kind.get("enum") or [kind["const"]]]
 
 
 def _variables(whole: Schema) -> Iterator[tuple[str, str, str]]:
     for name, schema in properties_of(whole).items():
-        yield name, schema.get("title", name), _about(schema, whole.get("$defs", {}))
+        yield name, schema.get("title", name), _describe(schema, whole.get("$defs", {}))
 
 
-def _about(schema: Schema, definitions: Schema) -> str:
+def _describe(schema: Schema, definitions: Schema) -> str:
     description = " ".join(schema.get("description", "").split()).removesuffix(".")
     default = f", by default {_text(schema['default'])}" if schema.get("default") is not None else ""
     return f"{description}. " * bool(description) + f"Type: {type_label(schema, definitions)}{default}."

@@ -7,11 +7,11 @@ from itertools import count
 from fastapi_zeebe._contract.catalogue import JobEntry
 from fastapi_zeebe._contract.expressions import (
     Path,
-    evaluated_for_event,
-    evaluated_for_work,
-    evaluated_last,
+    event_expressions,
+    expressions_after_outputs,
     paths_read,
-    sole_variable,
+    plain_variable,
+    work_expressions,
 )
 from fastapi_zeebe._contract.models import Models, Site, scopes_of
 from fastapi_zeebe._contract.order import Moment
@@ -21,7 +21,12 @@ from fastapi_zeebe._embedded.bpmn import Element, Kind
 
 @dataclass(frozen=True, eq=False)
 class Use:
-    """`step` orders the uses of one moment. `job_type` is that of the handler, or `None` for the model itself."""
+    """A read of a variable or of a field in one, and the base of `Write`.
+
+    Attributes:
+        step: Orders the uses within one moment.
+        job_type: The type of the handler that reads or writes, or `None` if the model itself does.
+    """
 
     path: Path
     element: Element
@@ -32,9 +37,12 @@ class Use:
 
 @dataclass(frozen=True, eq=False)
 class Write(Use):
-    """The variable lives in the scope of `holder`, and `is_local` says that this write puts it there.
+    """A write of a variable or of a field in one.
 
-    An opaque value has no fields that are known.
+    Attributes:
+        holder: The scope that the variable lives in.
+        is_local: Whether this write creates the variable in that scope.
+        is_opaque: Whether the value's fields are unknown.
     """
 
     holder: Element
@@ -63,7 +71,7 @@ class Uses:
 
     def holder_of(self, name: str, start: Element) -> Element:
         """A variable goes to the nearest scope that has its name, or else to the process."""
-        return next(each for each in scopes_of(start) if (name, each) in self._declared or each.parent is None)
+        return next(scope for scope in scopes_of(start) if (name, scope) in self._declared or scope.parent is None)
 
     def _enter(self, element: Element, sites: Sequence[Site]) -> None:
         moment: Moment = (element, "entered")
@@ -71,20 +79,20 @@ class Uses:
             self._evaluate([loop.input_collection], moment)
             self._write(_paths_of(loop.input_element, "loopCounter"), moment)
         for collected in (loop.output_element if loop else "", element.setting("adHoc", "outputElement")):
-            if name := sole_variable(collected):  # The engine makes it local, so that parallel runs do not share it.
+            if name := plain_variable(collected):  # The engine makes it local, so that parallel runs do not share it.
                 self._declared.add((name, element))
         for mapping in element.inputs:
             self._evaluate([mapping.source], moment)
             self._write(_paths_of(mapping.target), moment)
-        self._listen(sites, "start", moment, None)
+        self._run_listeners(sites, "start", moment, None)
 
     def _work(self, element: Element, sites: Sequence[Site]) -> None:
         moment: Moment = (element, "working")
-        self._evaluate(evaluated_for_work(element), moment)
-        if not _is_watched_for(element):
-            self._evaluate(evaluated_for_event(element), moment)
+        self._evaluate(work_expressions(element), moment)
+        if not _is_subscribed_by_scope(element):
+            self._evaluate(event_expressions(element), moment)
         for event in (*element.boundary_events, *element.event_sub_process_starts):
-            self._evaluate(evaluated_for_event(event), moment, event)
+            self._evaluate(event_expressions(event), moment, event)
         for site in sites:
             if site.kind != "execution listener" or site.event not in ("start", "end"):
                 # An ad-hoc sub-process's job runs before anything in it does.
@@ -92,7 +100,7 @@ class Uses:
 
     def _finish(self, element: Element, sites: Sequence[Site]) -> None:
         moment: Moment = (element, "done")
-        loop, around = element.multi_instance, element.parent or element
+        loop, outer = element.multi_instance, element.parent or element
         # With output mappings, Zeebe keeps the result itself local.
         result_to = None if element.outputs and "camunda7" not in element.extensions else element
         for job_type in (site.type.text for site in sites if site.kind == "task"):
@@ -101,13 +109,13 @@ class Uses:
         self._write(_paths_of(*results), moment, result_to)
         for mapping in element.outputs:
             self._evaluate([mapping.source], moment)
-            self._write(_paths_of(mapping.target), moment, element if loop else around)
-        self._listen(sites, "end", moment, around)
-        self._evaluate(evaluated_last(element), moment)
+            self._write(_paths_of(mapping.target), moment, element if loop else outer)
+        self._run_listeners(sites, "end", moment, outer)
+        self._evaluate(expressions_after_outputs(element), moment)
         collections = (element.setting("adHoc", "outputCollection"), loop.output_collection if loop else "")
-        self._write(_paths_of(*collections), moment, around)
+        self._write(_paths_of(*collections), moment, outer)
 
-    def _listen(self, sites: Sequence[Site], event: str, moment: Moment, start: Element | None) -> None:
+    def _run_listeners(self, sites: Sequence[Site], event: str, moment: Moment, start: Element | None) -> None:
         for site in sites:
             if site.kind == "execution listener" and site.event == event:
                 self._fetch(site, moment)
@@ -119,12 +127,12 @@ class Uses:
 
     def _evaluate(self, expressions: Iterable[str], moment: Moment, owner: Element | None = None) -> None:
         step, element = next(self._steps), owner or moment[0]
-        self.reads += (Use(path, element, moment, step, None) for each in expressions for path in paths_read(each))
+        self.reads += (Use(path, element, moment, step, None) for source in expressions for path in paths_read(source))
 
     def _write(
         self, paths: Sequence[Path], moment: Moment, start: Element | None = None, job_type: str | None = None
     ) -> None:
-        """`start` is the scope from which the variables go outwards. Without one, they are local to the element."""
+        """The variables propagate outwards from the scope `start`. Without one, they are local to the element."""
         step, element = next(self._steps), moment[0]
         records = {path[:-1] for path in paths}
         for path in paths:
@@ -139,7 +147,7 @@ def _paths_of(*targets: str) -> list[Path]:
     return [path[:length] for path in whole for length in range(1, len(path) + 1)]
 
 
-def _is_watched_for(event: Element) -> bool:
-    """Its key or timer is evaluated as the activity or scope that listens for it begins."""
+def _is_subscribed_by_scope(event: Element) -> bool:
+    """Whether the event's key or timer is evaluated when its activity or scope begins, and not at the event."""
     in_event_sub_process = event.parent is not None and event.parent.kind is Kind.EVENT_SUB_PROCESS
     return event.attached_to is not None or (event.kind is Kind.START_EVENT and in_event_sub_process)

@@ -131,28 +131,19 @@ def test_results():
     def named() -> list[Address]: ...
     def either() -> Card | Receipt: ...
 
-    def open_ended(more: dict) -> dict[str, int]:
-        return {"one": 1, **more}
+    def open_ended() -> dict[str, int]: ...
+    def untyped(): ...
 
-    def untyped(flag: bool):
-        def inner():
-            return {"notMine": 1}
-
-        return {"as_written": inner()} if flag else Defer(60)
-
+    undeclared = {"type": "object", "properties": {}, "description": "not declared"}
     assert entry_of(model)["output"]["properties"]["netAmount"] == {"type": "number"}
     assert entry_of(model)["output"]["required"] == ["netAmount", "grossAmount"]
     assert "required" not in entry_of(maybe)["output"]
     assert entry_of(nothing)["output"] == {"type": "object", "properties": {}}
     assert paths_in(entry_of(named, result="stops")["output"]) == [("stops",), ("stops", "zipCode")]
     assert paths_in(entry_of(either)["output"]) == [("payKind",), ("netAmount",), ("grossAmount",)]
-    assert entry_of(untyped)["output"] == {"type": "object", "properties": {"as_written": {}}}
-    assert entry_of(open_ended)["output"] == {
-        "type": "object",
-        "properties": {"one": {"type": "integer"}},
-        "additionalProperties": {"type": "integer"},
-    }
-    assert [entry_of(each)["defers"] for each in (model, maybe, untyped)] == [False, True, True]
+    assert entry_of(untyped)["output"] == undeclared | {"additionalProperties": True}
+    assert entry_of(open_ended)["output"] == undeclared | {"additionalProperties": {"type": "integer"}}
+    assert [entry_of(each)["defers"] for each in (model, maybe, untyped)] == [False, True, False]
 
 
 class Opaque: ...

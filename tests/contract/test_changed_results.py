@@ -1,8 +1,6 @@
-"""Results that a serialiser, a decorator or middleware may change on their way to the engine."""
+"""Results that are untyped, or that a serialiser, a decorator or middleware may change."""
 
 import functools
-import logging
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,21 +11,19 @@ from pydantic.alias_generators import to_camel
 from pydantic.dataclasses import dataclass
 from typing_extensions import TypedDict
 
-from fastapi_zeebe import JobRouter, Zeebe
-from fastapi_zeebe._app.inspection import findings_for, plans_of
+from fastapi_zeebe import Defer, Zeebe
+from fastapi_zeebe._app.inspection import plans_of
 from fastapi_zeebe._cli.jobs import describe
 from fastapi_zeebe._contract.catalogue import catalogue
 from fastapi_zeebe._contract.templates import template_for
 from fastapi_zeebe.testing import Harness, assert_contract
 from tests.contract.support import app_of
-from tests.contract.variables import FIRST, THEN, by_parameter, decide, misspelt, reads, sets
+from tests.contract.variables import FIRST, THEN, by_parameter, decide, misspelt, reads
 from tests.support import bpmn as b
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
 
 MODEL = b.process("p", FIRST, THEN)
-FAULT = [("then", "orderId", "order_id")]
-log = logging.getLogger(__name__)
 
 
 class Plain(BaseModel):
@@ -127,128 +123,44 @@ def rewriting(function):
     return wrapper
 
 
-def logged(function):
-    @functools.wraps(function)
-    def wrapper(**variables):
-        result = function(**variables)
-        log.info("%s gave %s", function.__name__, result)
-        return result
-
-    return wrapper
-
-
-class Rewriter:
-    def __init__(self, function):
-        functools.update_wrapper(self, function)
-
-    def __call__(self, **variables):
-        return in_camel_case(self.__wrapped__(**variables))
-
-
-@contextmanager
-def timed():
-    yield
-
-
-def snake():
+def untyped():
     return {"order_id": "1"}
 
 
-@pytest.mark.parametrize(
-    ("first", "expected"),
-    [
-        (rewriting(snake), []),
-        (logged(rewriting(snake)), []),
-        (functools.partial(rewriting(logged(snake))), []),
-        (Rewriter(snake), []),
-        (logged(snake), FAULT),
-        (timed()(snake), FAULT),
-    ],
-)
-def test_a_decorator_hides_a_dict_unless_it_passes_it_on(first, expected):
-    assert misspelt({"first": first, "then": by_parameter}, MODEL) == expected
+def as_mapping() -> dict[str, Any]:
+    return {"order_id": "1"}
 
 
-def test_a_decorator_is_held_to_the_annotation():
+def as_any() -> Any:
+    return Defer(60)
+
+
+@pytest.mark.parametrize("first", [untyped, as_mapping, as_any, rewriting(untyped)])
+def test_an_untyped_result_causes_no_finding(first):
+    assert misspelt({"first": first, "then": by_parameter}, MODEL) == []
+    (entry,) = catalogue(plans_of(app_of({"first": first})))
+    assert "sets     not declared" in describe(entry)
+
+
+def test_the_annotation_holds_under_a_decorator():
     @rewriting
     def first() -> Plain: ...
 
     assert misspelt({"first": first, "then": reads("orderID")}, MODEL) == [("then", "orderID", "orderId")]
 
 
-async def renames(job, call_next):
-    return in_camel_case(await call_next(job))
+def test_the_annotation_holds_under_middleware():
+    zeebe, app = Zeebe(deploy=["p.bpmn"]), FastAPI()
 
-
-async def renames_in_place(job, call_next):
-    result = same = await call_next(job)
-    if result:
-        same["orderId"] = same.pop("order_id")
-    return result
-
-
-async def renames_in_a_helper(job, call_next):
-    async def run():
+    @zeebe.middleware
+    async def timed(job, call_next):
         return await call_next(job)
 
-    return in_camel_case(await run())
+    @zeebe.job("first")
+    def first() -> Keys: ...
 
-
-async def passes_on(job, proceed):
-    with timed():
-        result = await proceed(job)
-    if result is None:
-        log.info("%s set nothing", job.type)
-    return result
-
-
-async def may_skip(job, call_next):
-    if job.headers.get("skip"):
-        return {"skipped": True}
-    return await call_next(job)
-
-
-class Counting:
-    async def __call__(self, job, call_next):
-        return await call_next(job)
-
-
-def app_with(middleware, first, **options):
-    zeebe, jobs, app = Zeebe(deploy=["p.bpmn"]), JobRouter(), FastAPI()
-    jobs.middleware(middleware)
-    jobs.job("first", **options)(first)
-    zeebe.include_jobs(jobs)
     zeebe.job("then")(by_parameter)
     app.include_router(zeebe.router)
     Path("p.bpmn").write_text(MODEL)
-    return app
-
-
-def names_found(app):
-    return [(each.element_id, each.name, each.nearest) for each in findings_for(app, (), external=(), ignore=())]
-
-
-@pytest.mark.parametrize("middleware", [renames, renames_in_place, renames_in_a_helper])
-def test_middleware_may_rewrite_a_result(middleware):
-    app = app_with(middleware, snake)
-    with Harness(app) as h:
-        h.instance(h.client.start_process("p")).assert_completed()
-    assert_contract(app)
-
-
-@pytest.mark.parametrize("middleware", [passes_on, may_skip, Counting()])
-def test_middleware_that_passes_a_result_on_hides_nothing(middleware):
-    assert names_found(app_with(middleware, snake)) == FAULT
-
-
-def test_middleware_is_not_held_to_the_annotation_but_the_catalogue_keeps_it():
-    def first() -> Keys: ...
-
-    app = app_with(renames, first)
-    assert names_found(app) == []
-    assert list(catalogue(plans_of(app))[0].output["properties"]) == ["order_id"]
-
-
-def test_middleware_may_rename_a_named_result_too():
-    first, options = sets("order_id")
-    assert names_found(app_with(renames, first, **options)) == []
+    with pytest.raises(AssertionError, match="reads 'orderId', but the handler of 'first' sets 'order_id'"):
+        assert_contract(app)

@@ -198,7 +198,7 @@ def test_an_error_must_be_caught_under_every_call_that_is_sure():
 
 
 def test_a_timer_that_terminates_the_scope_bounds_a_deferred_job():
-    def defers() -> dict[str, int]:
+    def defers() -> dict[str, int] | Defer:
         return Defer(5)
 
     def model(*ending):
@@ -213,9 +213,9 @@ def test_any_of_a_fields_aliases_may_be_set():
         payment: str = Field(validation_alias=AliasChoices("paymentId", "paymentID"))
 
     def ship(paid: Annotated[Paid, Variables()]) -> None: ...
-    def pay():
-        return {"paymentID": "1"}
+    def pay() -> str: ...
 
+    pay = pay, {"result": "paymentID"}
     assert found({"pay": pay, "ship": ship}, b.process("p", b.service_task("pay"), b.service_task("ship"))) == []
 
 

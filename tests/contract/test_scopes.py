@@ -38,6 +38,10 @@ def test_a_result_stays_in_the_nearest_scope_that_has_its_name(around):
     assert misspelt(HANDLERS, b.process("p", around("unrelated"), THEN)) == FAULT
 
 
+class Renamed(BaseModel):
+    payment_id: int
+
+
 def test_a_scripts_result_stays_there_too():
     script = b.script_task("x", "=1", "order_id")
     local = b.sub_process("s", script, inputs={"order_id": "=0"})
@@ -132,8 +136,7 @@ def test_listeners_run_in_turn(event):
     def listened(*types):
         return b.process("p", b.task("x", listeners=[(event, each) for each in types]))
 
-    def renames():
-        return {"paymentId": 1}
+    def renames() -> Renamed: ...
 
     assert misspelt(HANDLERS, listened("first", "then")) == [("x", "paymentID", "paymentId")]
     assert misspelt(HANDLERS, listened("then", "first")) == []
@@ -198,8 +201,7 @@ def test_the_fields_are_those_of_the_latest_value():
 
 
 def test_what_an_end_listener_reads_before_it_sets_the_other_came_with_the_start():
-    def renames():
-        return {"paymentId": 1}
+    def renames() -> Renamed: ...
 
     handlers = {"both": (renames, {"fetch_variables": ["paymentID"]}), "then": reads("paymentID")}
     assert misspelt(handlers, b.process("p", b.task("x", listeners=[("end", "both")]), THEN)) == []

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import BaseModel, create_model
+from typing_extensions import TypedDict
 
 from fastapi_zeebe import Variable, Variables
 from fastapi_zeebe._contract.spelling import Spellings, folded, is_typo
@@ -120,9 +121,11 @@ def test_fields_are_compared_at_any_depth():
     ]
 
 
-def test_the_keys_of_a_returned_dict_count():
-    def first():
-        return {"order_id": 1}
+def test_the_keys_of_a_typed_dict_count():
+    class Keys(TypedDict):
+        order_id: int
+
+    def first() -> Keys: ...
 
     assert misspelt({"first": first, "then": by_parameter}, b.process("p", FIRST, THEN)) == [
         ("then", "orderId", "order_id")
@@ -196,7 +199,7 @@ def test_a_handler_whose_result_is_not_known_may_set_any_spelling():
     def passes_on(answer: dict):
         return answer
 
-    def sets_nothing(answer: dict):
+    def sets_nothing(answer: dict) -> None:
         return None
 
     model = b.process("p", FIRST, b.service_task("between"), THEN)

@@ -8,7 +8,7 @@ from fastapi_zeebe._app.admin.view import AdminView
 
 
 def add_routes(router: APIRouter, view: AdminView) -> None:
-    # Not async: making schemas and reading source would hold up the event loop.
+    # Not async: making schemas would hold up the event loop.
     @router.get("/catalogue")
     def read_job_catalogue(request: Request) -> list[dict[str, Any]]:
         """Each job type's description, input and output JSON Schema, headers, errors and limits."""

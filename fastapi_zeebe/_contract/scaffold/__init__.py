@@ -1,4 +1,4 @@
-"""From models to the source of their handlers, and of tests for those."""
+"""Generates the source of handlers, and of tests for them, from models."""
 
 import os
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from fastapi_zeebe._contract.scaffold.tests import tests_source
 
 @dataclass(frozen=True)
 class Scaffold:
-    """`notes` say what was left out, and why."""
+    """The generated files, by path. `notes` say what was left out, and why."""
 
     files: dict[Path, str]
     notes: list[str]
@@ -26,7 +26,7 @@ def scaffold(models: Models, folder: Path, external: list[str]) -> Scaffold:
     if module.startswith("test_"):  # Pytest would collect it.
         module = f"process_{module}"
     outline = Outline(models, external)
-    paths = [Path(os.path.relpath(each.resolve(), folder.resolve())).as_posix() for each in models.files]
+    paths = [Path(os.path.relpath(path.resolve(), folder.resolve())).as_posix() for path in models.files]
     rehearsal = rehearse(models, outline)
     files = {
         folder / f"{module}.py": handlers_source(outline, paths),

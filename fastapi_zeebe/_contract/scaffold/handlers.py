@@ -1,4 +1,4 @@
-"""The source of the module of handlers."""
+"""Writes the source of the module of handlers."""
 
 import ast
 import re
@@ -20,7 +20,7 @@ _IMPORTS = (
 )
 _IMPORTED = [name for group in _IMPORTS for names in group.values() for name in names]
 _TYPES = ("bool", "dict", "float", "list", "str")
-_MOST_PLACES = 3
+_MAX_TITLES = 3
 
 
 def handlers_source(outline: Outline, paths: Sequence[str]) -> str:
@@ -59,7 +59,9 @@ def _fields(outputs: Sequence[Value]) -> dict[str, Value]:
     names = Names([*dir(BaseModel), *_TYPES, "self"])
     wanted = {value.name: snake_case(value.name, "value") for value in outputs}
     # Pydantic keeps names that begin with these for itself.
-    return {names.take(re.sub("^model_(?=dump|validate)", "the_model_", wanted[each.name])): each for each in outputs}
+    return {
+        names.take(re.sub("^model_(?=dump|validate)", "the_model_", wanted[output.name])): output for output in outputs
+    }
 
 
 def _field(name: str, value: Value, variables: set[str]) -> str:
@@ -82,9 +84,11 @@ def _signature(handler: Handler, function: str, result: str, outline: Outline) -
         is_plain = to_camel(name) == value.name and (name == value.name or name not in outline.names)
         parameters.append((value, name, "" if is_plain else "Variable"))
     parameters += ((value, names.take(snake_case(value.name, "header")), "TaskHeader") for value in handler.headers)
-    written = [_parameter(*each) for each in sorted(parameters, key=lambda each: not each[0].required)]
+    declared_parameters = [
+        _parameter(*parameter) for parameter in sorted(parameters, key=lambda parameter: not parameter[0].required)
+    ]
     first = "task: UserTask" if handler.is_task_listener else "job: Job"
-    yield from bracketed(f"async def {function}(", [first, *written], f") -> {result}:")
+    yield from bracketed(f"async def {function}(", [first, *declared_parameters], f") -> {result}:")
 
 
 def _parameter(value: Value, name: str, marker: str) -> str:
@@ -98,8 +102,8 @@ def _parameter(value: Value, name: str, marker: str) -> str:
 
 def _body(handler: Handler, result: str, fields: dict[str, Value]) -> Iterator[str]:
     site = handler.sites[0]
-    titles = list({" ".join(each.element.name.split()) or each.element.id: None for each in handler.sites})
-    title = "; ".join(titles[:_MOST_PLACES]) or handler.type
+    titles = list({" ".join(place.element.name.split()) or place.element.id: None for place in handler.sites})
+    title = "; ".join(titles[:_MAX_TITLES]) or handler.type
     if site.kind == "task":
         yield from docstring([title, site.element.documentation], "    ")
     else:

@@ -1,11 +1,11 @@
-"""What the models tell of each handler that they need."""
+"""What the models say about each handler that they need."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fastapi_zeebe._contract.expressions import constant_of, evaluated_after, paths_read
-from fastapi_zeebe._contract.models import Models, Site, is_among, process_of, scopes_of
+from fastapi_zeebe._contract.expressions import constant_of, expressions_after_work, paths_read
+from fastapi_zeebe._contract.models import Models, Site, matches_any, process_of, scopes_of
 from fastapi_zeebe._contract.scaffold.samples import Samples, annotation_of, value_of
 from fastapi_zeebe._contract.uses import Uses
 from fastapi_zeebe._embedded.bpmn import Element, EventKind
@@ -23,6 +23,8 @@ class Value:
 
 @dataclass(frozen=True)
 class Handler:
+    """The outline of one handler: its job type, where that is used, and what it reads and sets."""
+
     type: str
     sites: Sequence[Site]
     inputs: Sequence[Value]
@@ -53,7 +55,7 @@ class Outline:
         for site in models.sites:
             if not site.type.is_exact:
                 self.notes.append(f"{site.element.id!r} has no handler, as an expression gives its job type")
-            elif site.type.text.strip() and not site.is_camundas_own and not is_among(site.type.text, external):
+            elif site.type.text.strip() and not site.is_camundas_own and not matches_any(site.type.text, external):
                 by_type.setdefault(site.type.text, []).append(site)
         self.handlers = [self._handler(job_type, sites) for job_type, sites in by_type.items()]
         known = self._set | {value.name for handler in self.handlers for value in handler.outputs}
@@ -68,7 +70,8 @@ class Outline:
         is_listener = any(site.kind == "task listener" for site in sites)
         results = {} if is_listener else {name: None for task in tasks for name in self._results(task)}
         codes = [
-            [each.event.code for each in task.boundary_events if each.event.kind is EventKind.ERROR] for task in tasks
+            [boundary.event.code for boundary in task.boundary_events if boundary.event.kind is EventKind.ERROR]
+            for task in tasks
         ]
         return Handler(
             type=job_type,
@@ -76,25 +79,32 @@ class Outline:
             inputs=_merged([_inputs(site) for site in sites]),
             headers=_merged(headers),
             outputs=[Value(name, self._samples.annotation(name), self._samples.value(name)) for name in results],
-            errors=[code for code in dict.fromkeys(next(iter(codes), ())) if code and all(code in c for c in codes)],
+            errors=[
+                code
+                for code in dict.fromkeys(next(iter(codes), ()))
+                if code and all(code in caught for caught in codes)
+            ],
         )
 
     def _results(self, task: Element) -> Iterator[str]:
-        """What is read right after the task, by its own mappings or by a gateway, and comes from nowhere else."""
-        written = [*evaluated_after(task)]
+        """The variables that the task's output mappings or the next gateway read, and that nothing else sets."""
+        sources = [*expressions_after_work(task)]
         if not task.outputs:
             gateways = [flow.target for flow in task.outgoing if flow.target.kind.endswith("GATEWAY")]
-            written += (flow.condition for gateway in gateways for flow in gateway.outgoing)
+            sources += (flow.condition for gateway in gateways for flow in gateway.outgoing)
         mapped = {path[0] for mapping in task.outputs for path in paths_read(mapping.source)}
         mapped -= {"loopCounter", *(name for scope in scopes_of(task) for name in _locals(scope))}
         return (
-            path[0] for each in written for path in paths_read(each) if path[0] in mapped or path[0] not in self._set
+            path[0]
+            for source in sources
+            for path in paths_read(source)
+            if path[0] in mapped or path[0] not in self._set
         )
 
 
 def _inputs(site: Site) -> dict[str, Value]:
     if site.kind == "execution listener":
-        return {}  # Those of a loop run outside it too, where the element's variables are not.
+        return {}  # A loop's listeners also run on its body, which does not see the element's variables.
     items = [scope.multi_instance.input_element for scope in scopes_of(site.element) if scope.multi_instance]
     annotations = dict.fromkeys(filter(None, items), "Any") | _locals(site.element)
     return {name: Value(name, annotation, value_of(annotation)) for name, annotation in annotations.items()}
@@ -118,7 +128,7 @@ def _merged(by_site: Sequence[dict[str, Value]]) -> list[Value]:
     return [
         Value(
             name,
-            values[0].annotation if len({each.annotation for each in values}) == 1 else "Any",
+            values[0].annotation if len({value.annotation for value in values}) == 1 else "Any",
             values[0].sample,
             required=len(values) == len(by_site),
         )

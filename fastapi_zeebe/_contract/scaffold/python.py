@@ -1,4 +1,4 @@
-"""Writing Python in which a model's text stays text."""
+"""Helpers for writing Python source. They escape a model's text, so that it never becomes code."""
 
 import builtins
 import keyword
@@ -14,7 +14,7 @@ _LONGEST_NAME = 40
 
 
 class Names:
-    """Gives out each identifier once, and none that is a keyword or in `taken`."""
+    """A pool of identifiers. It gives out each once, and none that is a keyword or in `taken`."""
 
     def __init__(self, taken: Iterable[str] = ()) -> None:
         self._taken = {*keyword.kwlist, "l", *taken}
@@ -60,14 +60,18 @@ def bracketed(opening: str, items: Sequence[str], closing: str, indent: str = ""
 
 def mapping(target: str, values: dict[str, Any], indent: str) -> list[str]:
     return bracketed(
-        f"{target} = {{", [f"{literal(key)}: {literal(each)}" for key, each in values.items()], "}", indent
+        f"{target} = {{", [f"{literal(key)}: {literal(value)}" for key, value in values.items()], "}", indent
     )
 
 
 def docstring(paragraphs: Iterable[str], indent: str = "") -> list[str]:
     # Wrapped first, so that no line ends in the middle of an escape.
-    wrapped = [textwrap.wrap(" ".join(each.split()), WIDTH - len(indent) - 6) for each in paragraphs if each.strip()]
-    lines = [_escaped(line).replace('""', '\\"\\"') for each in wrapped for line in ("", *each)][1:]
+    wrapped = [
+        textwrap.wrap(" ".join(paragraph.split()), WIDTH - len(indent) - 6)
+        for paragraph in paragraphs
+        if paragraph.strip()
+    ]
+    lines = [_escaped(line).replace('""', '\\"\\"') for block in wrapped for line in ("", *block)][1:]
     if len(lines) == 1 and not lines[0].endswith('"'):
         return [f'{indent}"""{_spaced(lines[0])}"""']
     return [f'{indent}"""{_spaced(lines[0])}', *(indent + line if line else "" for line in lines[1:]), f'{indent}"""']
@@ -78,4 +82,4 @@ def _spaced(first_line: str) -> str:
 
 
 def _escaped(text: str) -> str:
-    return "".join(each if each.isprintable() and each != "\\" else repr(each)[1:-1] for each in text)
+    return "".join(char if char.isprintable() and char != "\\" else repr(char)[1:-1] for char in text)

@@ -1,4 +1,4 @@
-"""How far each process gets with the placeholder handlers, so that the generated tests assert what is true."""
+"""Runs each process with the placeholder handlers, so that the generated tests assert what really happens."""
 
 from dataclasses import dataclass, field
 from functools import partial
@@ -8,21 +8,25 @@ from fastapi_zeebe._contract.models import Models
 from fastapi_zeebe._contract.scaffold.outline import Outline
 from fastapi_zeebe._embedded.engine import Engine, Instance, Job, Rejection
 
-_MOST_JOBS_FOR_A_TASK = 20
+_MAX_JOBS_PER_TASK = 20
 
 
 @dataclass(frozen=True)
 class Run:
-    """`obstacle` says why a test of it cannot pass yet."""
+    """How far one process got. `passed` is its last completed element, and `skip_reason` why its test cannot pass
+    yet.
+    """
 
     process_id: str
     completed: bool = False
     passed: str = ""
-    obstacle: str = ""
+    skip_reason: str = ""
 
 
 @dataclass(frozen=True)
 class Rehearsal:
+    """The runs of all processes, or the engine's reason for refusing to deploy them."""
+
     runs: list[Run] = field(default_factory=list)
     refusal: str = ""
 
@@ -39,7 +43,7 @@ def rehearse(models: Models, outline: Outline) -> Rehearsal:
 
 
 def _run(engine: Engine, process_id: str, outline: Outline, tasks: int) -> Run:
-    jobs_left = tasks * _MOST_JOBS_FOR_A_TASK
+    jobs_left = tasks * _MAX_JOBS_PER_TASK
 
     def answer(results: dict[str, Any], job: Job) -> dict[str, Any]:
         nonlocal jobs_left
@@ -48,18 +52,20 @@ def _run(engine: Engine, process_id: str, outline: Outline, tasks: int) -> Run:
             raise Rejection("the process loops until a handler gives a real result")
         return results
 
-    for each in outline.handlers:
-        engine.answer_jobs(each.type, partial(answer, {value.name: value.sample for value in each.outputs}))
+    for handler in outline.handlers:
+        engine.answer_jobs(handler.type, partial(answer, {value.name: value.sample for value in handler.outputs}))
     earlier = len(engine.incidents)
     try:
         instance = engine.create_instance(process_id, outline.start_variables[process_id])
     except Rejection as rejection:
-        return Run(process_id, obstacle=str(rejection))
+        return Run(process_id, skip_reason=str(rejection))
     if incidents := list(engine.incidents.values())[earlier:]:
-        return Run(process_id, obstacle=f"with these values it has an incident: {incidents[0].message}")
+        return Run(process_id, skip_reason=f"with these values it has an incident: {incidents[0].message}")
     return Run(process_id, completed=instance.state == "COMPLETED", passed=_last_passed(instance))
 
 
 def _last_passed(instance: Instance) -> str:
-    completed = [each.element_id for each in instance.history if each.event == "completed" and each.kind != "PROCESS"]
+    completed = [
+        entry.element_id for entry in instance.history if entry.event == "completed" and entry.kind != "PROCESS"
+    ]
     return completed[-1] if completed else ""

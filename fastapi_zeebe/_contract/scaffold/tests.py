@@ -1,4 +1,4 @@
-"""The source of the tests for the module of handlers."""
+"""Writes the source of the tests for the module of handlers."""
 
 from collections.abc import Iterator, Sequence
 
@@ -21,7 +21,7 @@ def tests_source(module: str, outline: Outline, rehearsal: Rehearsal, external: 
             blocks.append([*refused, f"def {name}() -> None:", *_job_test(handler)])
     for run in rehearsal.runs:
         name = names.take(f"test_{snake_case(run.process_id, 'process')}_runs")
-        blocks.append([*_skip(run.obstacle), f"def {name}() -> None:", *_process_test(run, outline)])
+        blocks.append([*_skip(run.skip_reason), f"def {name}() -> None:", *_process_test(run, outline)])
     skips = any(block[0].startswith("@") for block in blocks)
     imports = [
         *(["import pytest"] if skips else []),
@@ -46,7 +46,9 @@ def _job_test(handler: Handler) -> Iterator[str]:
             arguments.append(f"{name}={name}")
     yield "    with Harness(app) as h:"
     yield from bracketed("result = h.run_job(", arguments, ")", _IN_HARNESS)
-    yield from mapping("expected: dict[str, object]", {each.name: each.sample for each in handler.outputs}, "    ")
+    yield from mapping(
+        "expected: dict[str, object]", {output.name: output.sample for output in handler.outputs}, "    "
+    )
     yield "    assert result.completed"
     yield "    assert result.variables == expected"
 
@@ -59,7 +61,7 @@ def _process_test(run: Run, outline: Outline) -> Iterator[str]:
     yield "    with Harness(app) as h:"
     yield from bracketed("started = h.client.start_process(", arguments, ")", _IN_HARNESS)
     yield f"{_IN_HARNESS}instance = h.instance(started.key)"
-    if run.completed or run.obstacle:
+    if run.completed or run.skip_reason:
         yield f"{_IN_HARNESS}instance.assert_completed()"
         return
     if run.passed:

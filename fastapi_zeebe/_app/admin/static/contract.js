@@ -9,8 +9,8 @@ export function describe(entry) {
   const notes = [entry.kind === "task_listener" && ", a task listener", entry.defers && ", which may defer its jobs"];
   const errors = entry.errors.map((code) => element("li", {}, element("code", {}, code)));
   const parts = [
-    part("Reads", variables(entry.outline.input, entry.input)),
-    part("Sets", variables(entry.outline.output, entry.output)),
+    part("Reads", variables(entry.outline.input, entry.input, "Any variables")),
+    part("Sets", variables(entry.outline.output, entry.output, "Not declared")),
     entry.headers.length > 0 && part("Task headers", fields(entry.outline.headers)),
     part("BPMN errors", errors.length ? element("ul", { class: "fields" }, errors) : quiet("None declared")),
     part("Limits", limits(entry.limits)),
@@ -22,8 +22,8 @@ export function describe(entry) {
   ];
 }
 
-function variables(outline, schema) {
-  const others = schema.additionalProperties && quiet(outline.length ? "and maybe others" : "Any variables");
+function variables(outline, schema, unnamed) {
+  const others = schema.additionalProperties && quiet(outline.length ? "and maybe others" : unnamed);
   if (!outline.length) return others || quiet("No variables");
   const source = element("pre", { tabindex: 0 }, JSON.stringify(schema, null, 2));
   return [fields(outline), others, element("details", {}, element("summary", {}, "JSON Schema"), source)];

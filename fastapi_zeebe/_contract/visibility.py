@@ -11,8 +11,11 @@ from fastapi_zeebe._embedded.bpmn import Element
 _Held: TypeAlias = tuple[Position, Element]
 
 
-class Reach:
-    """Follows some writes of one variable until the scope that holds it ends, or up to a moment in `stop_at`."""
+class Visibility:
+    """A lazy search for where some writes of one variable are visible.
+
+    It follows each write until the scope that holds the variable ends, or up to a moment in `stop_at`.
+    """
 
     def __init__(self, writes: Iterable[Write], uses: Uses, order: Order, stop_at: Container[Moment]) -> None:
         self._uses, self._order, self._stop_at = uses, order, stop_at
@@ -22,8 +25,8 @@ class Reach:
             self._made_at.setdefault(write.moment, []).append(write)
         self._search = self._follow()
 
-    def seen_by(self, read: Use) -> Write | None:
-        """The search goes on only as far as it must to answer."""
+    def write_seen_by(self, read: Use) -> Write | None:
+        """A write that the read can see, if any. The search goes only as far as this answer needs."""
         for write in self._made_at.get(read.moment, ()):
             if write.step < read.step:
                 return write
@@ -32,7 +35,7 @@ class Reach:
         return self._seen_at.get(read.moment)
 
     def _follow(self) -> Iterator[tuple[Moment, Write]]:
-        pending = [((Position(each.moment), each.holder), each) for made in self._made_at.values() for each in made]
+        pending = [((Position(write.moment), write.holder), write) for made in self._made_at.values() for write in made]
         reached: set[_Held] = set()
         for held, write in pending:
             for later in self._next(*held, write.path[0]):
