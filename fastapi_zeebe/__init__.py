@@ -15,6 +15,7 @@ from fastapi_zeebe._model.errors import (
     Unauthorized,
     ZeebeError,
 )
+from fastapi_zeebe._model.handles import DecisionHandle, MessageHandle, ProcessHandle
 from fastapi_zeebe._model.health import Health
 from fastapi_zeebe._model.job import Job, current_job
 from fastapi_zeebe._model.listeners import AdHocResult, UserTask, UserTaskResult
@@ -30,6 +31,7 @@ __all__ = [
     "CircuitBreaker",
     "ConfigurationError",
     "Conflict",
+    "DecisionHandle",
     "Defer",
     "EngineRejected",
     "EngineUnavailable",
@@ -38,8 +40,10 @@ __all__ = [
     "InvalidVariables",
     "Job",
     "JobRouter",
+    "MessageHandle",
     "NotFound",
     "OutcomeUnknown",
+    "ProcessHandle",
     "ProcessInstance",
     "RateLimit",
     "Retry",

@@ -18,9 +18,9 @@ from fastapi_zeebe._client.http.proxies import origin_of, proxy_for
 from fastapi_zeebe._handlers.router import Declaration
 from fastapi_zeebe._model.backend import Poll
 from fastapi_zeebe._model.errors import (
-    Backpressure,
     ConfigurationError,
     EngineRejected,
+    EngineUnavailable,
     TlsRefused,
     Unauthorized,
     ZeebeError,
@@ -161,13 +161,17 @@ def _tls(settings: ZeebeSettings, answer: Topology | ZeebeError) -> Result:
     if isinstance(answer, TlsRefused):
         raise _Failed("tls", answer, _tls_fix(answer))
     if parts.scheme == "https":
-        if isinstance(answer, Topology | EngineRejected | ConfigurationError) or "answered" in str(answer):
+        if isinstance(answer, Topology | EngineRejected | ConfigurationError) or _reason(answer) == "not_the_engine":
             return Result(check="tls", status="ok", detail="the certificate is trusted")
         raise _Failed("tls", answer, f"check that this port speaks TLS; or {_TLS_FIXES['ALERT']}")
     if parts.hostname in _LOOPBACK:
         return Result(check="tls", status="ok", detail="not used, on this machine")
     detail = "not used, so credentials and variables cross the network unencrypted"
     return Result(check="tls", status="warn", detail=detail, fix="use https://, unless the network itself encrypts")
+
+
+def _reason(error: ZeebeError) -> str | None:
+    return error.reason if isinstance(error, EngineUnavailable) else None
 
 
 def _tls_fix(error: TlsRefused) -> str:
@@ -184,7 +188,7 @@ def _scheme(settings: ZeebeSettings) -> str | None:
 
 async def _obtain_credentials(connection: Connection, scheme: str) -> None:
     try:
-        if auth := connection.channel._auth:
+        if auth := connection.access.auth:
             await auth.headers()
     except ZeebeError as error:
         if scheme != "OAuth":
@@ -202,7 +206,7 @@ def _credentials(settings: ZeebeSettings, scheme: str | None, answer: Topology |
         return Result(check="credentials", status="ok", detail=detail)
     if isinstance(answer, Unauthorized):
         raise _Failed("credentials", answer, _refusal_fix(scheme, answer))
-    if isinstance(answer, Backpressure) or "its broker" in str(answer):
+    if _reason(answer) in ("overloaded", "no_broker"):
         raise _Failed("address", answer, "the address is right: check the cluster's health, and try again")
     hint = "; if this port speaks TLS, use https://" if settings.rest_address.startswith("http:") else ""
     raise _Failed("address", f"no engine answers there: {answer}", _ADDRESS_FIX + hint)

@@ -5,7 +5,7 @@ import functools
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from fastapi_zeebe._client.client import ZeebeClient
+from fastapi_zeebe._client.api import Calls
 from fastapi_zeebe._model.errors import ConfigurationError
 
 _P = ParamSpec("_P")
@@ -14,7 +14,7 @@ _T = TypeVar("_T")
 _BATCH = 100
 
 
-def _wait(client: ZeebeClient, call: Callable[[], Coroutine[Any, Any, _T]]) -> _T:
+def _wait(client: Calls, call: Callable[[], Coroutine[Any, Any, _T]]) -> _T:
     loop = client._link.get().loop
     if asyncio._get_running_loop() is loop:
         raise ConfigurationError("client.sync would block the event loop that it needs: in async code, await the call")
@@ -23,7 +23,7 @@ def _wait(client: ZeebeClient, call: Callable[[], Coroutine[Any, Any, _T]]) -> _
 
 
 def _blocking(
-    method: Callable[Concatenate[ZeebeClient, _P], Coroutine[Any, Any, _T]],
+    method: Callable[Concatenate[Calls, _P], Coroutine[Any, Any, _T]],
 ) -> Callable[Concatenate["BlockingClient", _P], _T]:
     @functools.wraps(method)
     def call(self: "BlockingClient", /, *args: _P.args, **kwargs: _P.kwargs) -> _T:
@@ -33,7 +33,7 @@ def _blocking(
 
 
 def _iterating(
-    method: Callable[Concatenate[ZeebeClient, _P], AsyncIterator[_T]],
+    method: Callable[Concatenate[Calls, _P], AsyncIterator[_T]],
 ) -> Callable[Concatenate["BlockingClient", _P], Iterator[_T]]:
     @functools.wraps(method)
     def search(self: "BlockingClient", /, *args: _P.args, **kwargs: _P.kwargs) -> Iterator[_T]:
@@ -56,7 +56,7 @@ def _iterating(
 class BlockingClient:
     """`ZeebeClient` for threads: each call runs on the app's event loop, and blocks until it is done."""
 
-    def __init__(self, client: ZeebeClient) -> None:
+    def __init__(self, client: Calls) -> None:
         self._client = client
 
     @property
@@ -68,29 +68,29 @@ class BlockingClient:
         """The same client for another tenant."""
         return BlockingClient(self._client.for_tenant(tenant_id))
 
-    start_process = _blocking(ZeebeClient.start_process)
-    start_process_and_wait = _blocking(ZeebeClient.start_process_and_wait)
-    find_process = _blocking(ZeebeClient.find_process)
-    cancel_process = _blocking(ZeebeClient.cancel_process)
-    publish_message = _blocking(ZeebeClient.publish_message)
-    correlate_message = _blocking(ZeebeClient.correlate_message)
-    broadcast_signal = _blocking(ZeebeClient.broadcast_signal)
-    deploy = _blocking(ZeebeClient.deploy)
-    delete_resource = _blocking(ZeebeClient.delete_resource)
-    set_variables = _blocking(ZeebeClient.set_variables)
-    evaluate_decision = _blocking(ZeebeClient.evaluate_decision)
-    complete_user_task = _blocking(ZeebeClient.complete_user_task)
-    resolve_incident = _blocking(ZeebeClient.resolve_incident)
-    complete_job = _blocking(ZeebeClient.complete_job)
-    fail_job = _blocking(ZeebeClient.fail_job)
-    throw_error = _blocking(ZeebeClient.throw_error)
-    update_job = _blocking(ZeebeClient.update_job)
-    topology = _blocking(ZeebeClient.topology)
-    search_process_instances = _iterating(ZeebeClient.search_process_instances)
-    search_process_definitions = _iterating(ZeebeClient.search_process_definitions)
-    search_element_instances = _iterating(ZeebeClient.search_element_instances)
-    search_variables = _iterating(ZeebeClient.search_variables)
-    search_incidents = _iterating(ZeebeClient.search_incidents)
-    search_user_tasks = _iterating(ZeebeClient.search_user_tasks)
-    search_jobs = _iterating(ZeebeClient.search_jobs)
-    search_message_subscriptions = _iterating(ZeebeClient.search_message_subscriptions)
+    start_process = _blocking(Calls.start_process)
+    start_process_and_wait = _blocking(Calls.start_process_and_wait)
+    find_process = _blocking(Calls.find_process)
+    cancel_process = _blocking(Calls.cancel_process)
+    publish_message = _blocking(Calls.publish_message)
+    correlate_message = _blocking(Calls.correlate_message)
+    broadcast_signal = _blocking(Calls.broadcast_signal)
+    deploy = _blocking(Calls.deploy)
+    delete_resource = _blocking(Calls.delete_resource)
+    set_variables = _blocking(Calls.set_variables)
+    evaluate_decision = _blocking(Calls.evaluate_decision)
+    complete_user_task = _blocking(Calls.complete_user_task)
+    resolve_incident = _blocking(Calls.resolve_incident)
+    complete_job = _blocking(Calls.complete_job)
+    fail_job = _blocking(Calls.fail_job)
+    throw_error = _blocking(Calls.throw_error)
+    update_job = _blocking(Calls.update_job)
+    topology = _blocking(Calls.topology)
+    search_process_instances = _iterating(Calls.search_process_instances)
+    search_process_definitions = _iterating(Calls.search_process_definitions)
+    search_element_instances = _iterating(Calls.search_element_instances)
+    search_variables = _iterating(Calls.search_variables)
+    search_incidents = _iterating(Calls.search_incidents)
+    search_user_tasks = _iterating(Calls.search_user_tasks)
+    search_jobs = _iterating(Calls.search_jobs)
+    search_message_subscriptions = _iterating(Calls.search_message_subscriptions)

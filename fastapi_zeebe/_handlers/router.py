@@ -2,22 +2,29 @@
 
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias, TypeVar, Unpack
+from typing import Any, TypeAlias, Unpack
 from weakref import WeakSet
 
 from fastapi import params
+from typing_extensions import TypeVar
 
 from fastapi_zeebe._handlers.signature import signature_of
 from fastapi_zeebe._model.errors import ConfigurationError
+from fastapi_zeebe._model.handles import DecisionHandle, Handle, MessageHandle, ProcessHandle
 from fastapi_zeebe._model.job import Job
 from fastapi_zeebe._model.options import Backoff, JobKeywords, JobOptions, build, lasting
 from fastapi_zeebe._model.outcomes import CHOSEN
+from fastapi_zeebe._model.results import Decision, ProcessInstance
 
 Middleware: TypeAlias = Callable[[Job, Callable[..., Awaitable[Any]]], Awaitable[Any]]
 ExceptionHandler: TypeAlias = Callable[[Job, Any], Any]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _Middleware = TypeVar("_Middleware", bound=Callable[..., Awaitable[Any]])
+_Handle = TypeVar("_Handle", bound=Handle)
+_Input = TypeVar("_Input", default=Any)
+_ProcessResult = TypeVar("_ProcessResult", default=ProcessInstance)
+_DecisionResult = TypeVar("_DecisionResult", default=Decision)
 
 # A person is waiting for a task listener.
 _LISTENER_BACKOFF = Backoff(initial=0.1, factor=2, max=1)
@@ -53,6 +60,7 @@ class JobRouter:
             build(JobOptions, self._defaults, lambda name: f"JobRouter: {name}")
         self._dependencies = tuple(dependencies)
         self._declarations: dict[str, Declaration] = {}
+        self._handles: dict[Handle, None] = {}
         self._included: set[JobRouter] = set()
         # Weak, as an app factory includes one module's router in any number of apps.
         self._includers: WeakSet[JobRouter] = WeakSet()
@@ -74,9 +82,32 @@ class JobRouter:
         """As `job`, for a user task's listener: it can take a `UserTask`, and returns `None` or a `UserTaskResult`."""
         return self._declaring(type, dependencies, {"backoff": _LISTENER_BACKOFF, **options}, is_task_listener=True)
 
+    def process(
+        self, id: str, *, input: type[_Input] | None = None, result: type[_ProcessResult] | None = None
+    ) -> ProcessHandle[_Input, _ProcessResult]:
+        """Declare a process that the app starts: `claims = zeebe.process("claim", input=Claim, result=Settlement)`.
+
+        Pass the handle to the client or the outbox in place of the id. Type checkers then know what goes in and comes
+        out, and `fastapi-zeebe check` holds it against the models. Raises `ConfigurationError` if `input` or `result`
+        is not a pydantic model or a dataclass.
+        """
+        return self._declare_handle(ProcessHandle(id, input, result))
+
+    def message(self, name: str, input: type[_Input] | None = None) -> MessageHandle[_Input]:
+        """As `process`, for a message that the app sends: `settled = zeebe.message("payout-settled", Settled)`."""
+        return self._declare_handle(MessageHandle(name, input))
+
+    def decision(
+        self, id: str, *, input: type[_Input] | None = None, result: type[_DecisionResult] | None = None
+    ) -> DecisionHandle[_Input, _DecisionResult]:
+        """As `process`, for a decision that the app evaluates. `result` may be any type that pydantic validates."""
+        return self._declare_handle(DecisionHandle(id, input, result))
+
     def include_jobs(self, router: "JobRouter") -> None:
-        """Add a router's handlers, and any that it declares later. This also works while the app runs."""
+        """Add a router's handlers and handles, and any that it declares later. This also works while the app runs."""
         self._include(list(router._declarations.values()))
+        for handle in router._handles:
+            self._declare_handle(handle)
         self._included.add(router)
         router._includers.add(self)
 
@@ -104,6 +135,12 @@ class JobRouter:
             return function
 
         return register
+
+    def _declare_handle(self, handle: _Handle) -> _Handle:
+        self._handles[handle] = None
+        for includer in self._includers:
+            includer._declare_handle(handle)
+        return handle
 
     def _declaring(
         self, job_type: str, dependencies: Sequence[params.Depends], options: Mapping[str, Any], is_task_listener: bool
@@ -156,6 +193,11 @@ def _require_two_parameters(function: Callable[..., Any], names: str) -> None:
         signature_of(function).bind(None, None)
     except TypeError:
         raise ConfigurationError(f"{name_of(function)} must take two parameters: ({names})") from None
+
+
+def handles_of(router: JobRouter) -> list[Handle]:
+    """The handles that a router and the routers that it includes have declared, in order."""
+    return list(router._handles)
 
 
 def middleware_of(declaration: Declaration) -> list[Middleware]:

@@ -2,6 +2,20 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Literal, TypeAlias
+
+UnavailableReason: TypeAlias = Literal[
+    "unreachable",
+    "not_the_engine",
+    "no_broker",
+    "overloaded",
+    "no_credentials",
+    "tls_untrusted",
+    "tls_hostname",
+    "tls_expired",
+    "tls_not_spoken",
+    "tls_client_certificate",
+]
 
 
 class ZeebeError(Exception):
@@ -32,19 +46,31 @@ class VariableNotFetched(ConfigurationError, KeyError):
 
 
 class EngineUnavailable(ZeebeError):
-    """The call was surely not applied, so it is safe to make again."""
+    """The call was surely not applied, so it is safe to make again.
+
+    Attributes:
+        reason: The cause, for code to act on: `unreachable`, `not_the_engine` (a proxy or another server answered),
+            `no_broker`, `overloaded`, `no_credentials`, or one that begins with `tls_`.
+    """
+
+    def __init__(self, message: str = "", reason: UnavailableReason = "unreachable") -> None:
+        super().__init__(message)
+        self.reason = reason
 
 
 class Backpressure(EngineUnavailable):
     """The engine is overloaded, and asks for fewer calls."""
 
     def __init__(self, message: str, retry_after: float = 0) -> None:
-        super().__init__(message)
+        super().__init__(message, "overloaded")
         self.retry_after = retry_after
 
 
 class TlsRefused(EngineUnavailable):
     """One side does not accept the other's certificate."""
+
+    def __init__(self, message: str, reason: UnavailableReason = "tls_untrusted") -> None:
+        super().__init__(message, reason)
 
 
 class OutcomeUnknown(ZeebeError):

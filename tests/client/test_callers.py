@@ -32,7 +32,7 @@ def settings(door, transport, tmp_path):
 
 def test_sync_has_every_call_with_its_signature():
     client = ZeebeClient()
-    names = [name for name, each in vars(ZeebeClient).items() if callable(each) and not name.startswith("_")]
+    names = [name for name, each in inspect.getmembers(ZeebeClient) if callable(each) and not name.startswith("_")]
     assert "start_process" in names
     for name in names:
         assert inspect.signature(getattr(client.sync, name)).parameters == (

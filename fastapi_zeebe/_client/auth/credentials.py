@@ -69,7 +69,7 @@ class CallableAuth(_Stateless):
                 pending = self._source()
                 given = await pending if inspect.isawaitable(pending) else None
         except Exception as error:
-            raise EngineUnavailable(f"the auth callable raised {type(error).__name__}") from error
+            raise EngineUnavailable(f"the auth callable raised {type(error).__name__}", "no_credentials") from error
         if not isinstance(given, Mapping):
             raise Unauthorized("auth must be an async callable that returns a mapping of headers", 401)
         return dict(_header(name, value) for name, value in given.items())

@@ -78,9 +78,7 @@ class OAuth:
         try:
             token, lifetime = await self._request()
         except ZeebeError as error:
-            # Whatever became of the token request, the call that needed the token was not sent.
-            kind = TlsRefused if isinstance(error, TlsRefused) else EngineUnavailable
-            self._error = error if isinstance(error, Unauthorized) else kind(f"no token came from oauth_url: {error}")
+            self._error = _for_caller(error)
             self._hold_until = max(self._hold_until, time.monotonic() + _HOLD_OFF.delay(self._failures))
             self._failures += 1
         else:
@@ -121,6 +119,16 @@ class OAuth:
         if not text:
             raise ConfigurationError("client_secret_file names an empty file")
         return text
+
+
+def _for_caller(error: ZeebeError) -> ZeebeError:
+    """Whatever became of the token request, the call that needed the token was not sent."""
+    if isinstance(error, Unauthorized):
+        return error
+    message = f"no token came from oauth_url: {error}"
+    if isinstance(error, TlsRefused):
+        return TlsRefused(message, error.reason)
+    return EngineUnavailable(message, "no_credentials")
 
 
 def _read_token(response: Response) -> tuple[str, float]:

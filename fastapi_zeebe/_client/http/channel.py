@@ -1,27 +1,18 @@
-"""One attempt at a call: its turn, its credentials, and the meaning of its answer. The same for every backend."""
+"""Calls to an engine over HTTP: JSON in, JSON out, and an error for each answer that is not a success."""
 
 import json
-import secrets
 import sys
-import time
 from collections.abc import Callable, Iterable, Mapping
 from datetime import date
 from decimal import Decimal
+from functools import partial
 from typing import Any
 from urllib.parse import quote
 
-from fastapi_zeebe._client.admission import Admission, Lane
-from fastapi_zeebe._client.auth.credentials import Auth
+from fastapi_zeebe._client.access import Access
+from fastapi_zeebe._client.admission import Lane
 from fastapi_zeebe._model.deadline import time_left
-from fastapi_zeebe._model.errors import (
-    Backpressure,
-    EngineRejected,
-    EngineUnavailable,
-    InvalidVariables,
-    OutcomeUnknown,
-    Unauthorized,
-    ZeebeError,
-)
+from fastapi_zeebe._model.errors import InvalidVariables, OutcomeUnknown, ZeebeError
 from fastapi_zeebe._model.protocols import Response, Transport
 
 _HEADERS = {
@@ -33,29 +24,24 @@ _SHORTEST_SECRET = 8
 
 
 class Channel:
-    """`interpret` gives the error that one engine means by an answer that is not a success.
+    """One engine's REST API. Each method is one attempt, made through `access`.
 
-    Attributes:
-        reachable: The engine itself answered the latest call, and knew who we are.
-        answered_at: When it last did so, on the monotonic clock.
+    `interpret` gives the error that this engine means by an answer that is not a success.
     """
 
     def __init__(
         self,
         base_url: str,
         transport: Transport,
-        auth: Auth | None,
+        access: Access,
         interpret: Callable[[Response], ZeebeError],
         timeout: float,
     ) -> None:
         self._base_url = base_url
         self._transport = transport
-        self._auth = auth
         self._interpret = interpret
-        self._admission = Admission()
+        self.access = access
         self.timeout = timeout
-        self.reachable = False
-        self.answered_at = 0.0
 
     async def send(
         self,
@@ -64,80 +50,47 @@ class Channel:
         body: Any = None,
         lane: Lane = Lane.CALL,
         timeout: float | None = None,
-        content_type: str | None = None,
         binary: bool = False,
     ) -> Any:
-        """`body` is encoded values, or bytes of `content_type`.
-
-        Gives the parsed answer, or `None` for an empty one. With `binary`, gives the answer's bytes.
-        """
+        """Send encoded values as JSON. Returns the parsed answer, `None` for an empty one, or its bytes if `binary`."""
         try:
-            content = body if content_type else b"" if body is None else to_json(body).encode()
+            content = b"" if body is None else to_json(body).encode()
         except TypeError as error:
             raise InvalidVariables(f"the call cannot be sent: {error}") from None
-        headers = _HEADERS | {"content-type": content_type} if content_type else _HEADERS
-        url, timeout = self._base_url + path, timeout or self.timeout
-        admission = self._admission
-        if not admission.try_enter(lane):
-            await admission.enter(lane, timeout)
-        try:
-            if self._auth is None:
-                response = await self._transport.send(method, url, headers, content, time_left(timeout))
-            else:
-                response = await self._send_as(self._auth, method, url, headers, content, timeout)
-            answer = response.body if binary and response.status == 200 else self._read(response)
-        except Backpressure:
-            admission.pushed_back()
-            raise
-        except ZeebeError as error:
-            known = isinstance(error, EngineRejected) and not (isinstance(error, Unauthorized) and error.status != 403)
-            if known or lane is not Lane.WAIT or isinstance(error, EngineUnavailable | Unauthorized):
-                self.reachable = known
-            raise
-        else:
-            admission.accepted()
-            self.reachable = True
-            self.answered_at = time.monotonic()
-            return answer
-        finally:
-            admission.leave(lane)
+        timeout = timeout or self.timeout
+        exchange = partial(self._exchange, method, path, _HEADERS, content, timeout, binary)
+        return await self.access.attempt(lane, timeout, exchange)
 
     async def upload(self, path: str, fields: Mapping[str, str], files: Iterable[tuple[str, str, bytes]]) -> Any:
-        """POST a multipart form. A file is its part's name, its own name and its content."""
-        boundary = secrets.token_hex(16)
-        parts = [(f'name="{name}"', value.encode()) for name, value in fields.items()]
-        for part, name, content in files:
-            filename = name.translate({ord(each): quote(each) for each in '"\\\r\n'})
-            parts.append((f'name="{part}"; filename="{filename}"\r\nContent-Type: application/octet-stream', content))
-        body = b"".join(
-            f"--{boundary}\r\nContent-Disposition: form-data; {head}\r\n\r\n".encode() + content + b"\r\n"
-            for head, content in parts
-        )
-        body += f"--{boundary}--\r\n".encode()
-        return await self.send("POST", path, body, content_type=f"multipart/form-data; boundary={boundary}")
+        """POST a multipart form. Each file is its field's name, its own name and its content."""
+        from fastapi_zeebe._client.http.multipart import Part, encode_form  # httpx is slow to import.
+
+        headers, body = encode_form(fields, [Part(*file) for file in files])
+        headers = _HEADERS | {"content-type": headers["content-type"]}
+        exchange = partial(self._exchange, "POST", path, headers, b"".join(body), self.timeout, False)
+        return await self.access.attempt(Lane.CALL, self.timeout, exchange)
 
     async def aclose(self) -> None:
-        if self._auth is not None:
-            await self._auth.aclose()
+        await self.access.aclose()
         await self._transport.aclose()
 
-    async def _send_as(
-        self, auth: Auth, method: str, url: str, headers: dict[str, str], content: bytes, timeout: float
-    ) -> Response:
-        send = self._transport.send
-        credentials = await auth.headers()
-        response = await send(method, url, {**headers, **credentials}, content, time_left(timeout))
-        if response.status == 401:
-            refused, credentials = credentials, await auth.after_refusal(credentials)
-            if credentials != refused:
-                response = await send(method, url, {**headers, **credentials}, content, time_left(timeout))
-            if response.status == 401:
-                auth.refused_again()
-        return response if response.status < 400 else _without(credentials, response)
-
-    def _read(self, response: Response) -> Any:
+    async def _exchange(
+        self,
+        method: str,
+        path: str,
+        headers: Mapping[str, str],
+        content: bytes,
+        timeout: float,
+        binary: bool,
+        credentials: Mapping[str, str],
+    ) -> Any:
+        if credentials:
+            headers = {**headers, **credentials}
+        response = await self._transport.send(method, self._base_url + path, headers, content, time_left(timeout))
         if not 200 <= response.status < 300:
-            raise self._interpret(response)
+            raise self._interpret(_redact(credentials, response))
+        if binary:
+            return response.body
         try:
             return _parse(response.body) if response.body else None
         except (ValueError, RecursionError):
@@ -157,7 +110,7 @@ def _parse(body: bytes) -> Any:
             sys.setrecursionlimit(limit)
 
 
-def _without(credentials: Mapping[str, str], response: Response) -> Response:
+def _redact(credentials: Mapping[str, str], response: Response) -> Response:
     """An error's text goes to logs and incidents, and a proxy may quote the header that it refused."""
     body = response.body
     for value in credentials.values():

@@ -38,7 +38,8 @@ def error_for(response: Response, title: str, detail: str, *, from_engine: bool)
         return Backpressure(f"the engine is overloaded ({summary})", retry_after(response))
     # An ingress with no backend answers 404 too, and that must not pass for "the job is gone".
     if status < 400 or status in (407, 408) or (status == 404 and not from_engine):
-        return EngineUnavailable(f"something other than the engine answered ({summary}): check rest_address")
+        message = f"something other than the engine answered ({summary}): check rest_address"
+        return EngineUnavailable(message, "not_the_engine")
     if status < 500:
         return rejection(status, title, detail)
     return OutcomeUnknown(f"the call may or may not have been applied ({summary})", status)

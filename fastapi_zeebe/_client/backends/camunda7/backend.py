@@ -5,22 +5,19 @@ import hashlib
 import time
 from collections.abc import Mapping
 from typing import Any
-from urllib.parse import urlsplit
 
-from fastapi_zeebe._client.auth.credentials import Auth
 from fastapi_zeebe._client.backends.camunda7.definitions import BPMN, parse
-from fastapi_zeebe._client.backends.camunda7.errors import expected, interpret, no_counterpart
+from fastapi_zeebe._client.backends.camunda7.errors import expected, no_counterpart
 from fastapi_zeebe._client.backends.camunda7.history import History
 from fastapi_zeebe._client.backends.camunda7.rest import Rest, for_tenant, latest, tenant_of
 from fastapi_zeebe._client.backends.camunda7.searches import read_definition, search
 from fastapi_zeebe._client.backends.camunda7.tasks import ExternalTasks
 from fastapi_zeebe._client.backends.camunda7.variables import read_variables, write_variables
+from fastapi_zeebe._client.commands import Page, Publish, SearchKind, Start
 from fastapi_zeebe._client.http.channel import Channel, segment
-from fastapi_zeebe._model.backend import Backend, Page, Publish, SearchKind, Start
 from fastapi_zeebe._model.errors import NotFound
 from fastapi_zeebe._model.job import DEFAULT_TENANT, HIDDEN
 from fastapi_zeebe._model.options import Backoff
-from fastapi_zeebe._model.protocols import Transport
 from fastapi_zeebe._model.results import Decision, Deployment, Message, ProcessInstance, Topology
 from fastapi_zeebe._settings.settings import ZeebeSettings
 
@@ -33,20 +30,13 @@ _RETRIED_AT = {"failedExternalTask": "/external-task", "failedJob": "/job"}
 _MANY_RESULTS = ("COLLECT", "RULE ORDER", "OUTPUT ORDER")
 
 
-def open_camunda7(settings: ZeebeSettings, transport: Transport, auth: Auth | None) -> tuple[Channel, Backend]:
-    address = settings.rest_address
-    address += "" if urlsplit(address).path else "/engine-rest"
-    channel = Channel(address, transport, auth, interpret, settings.request_timeout)
-    return channel, Camunda7(Rest(channel), settings)
-
-
 class Camunda7(ExternalTasks):
     has_bytes = True
     drops_repeated_messages = False
 
-    def __init__(self, rest: Rest, settings: ZeebeSettings) -> None:
-        super().__init__(rest, settings)
-        self._history = History(rest)
+    def __init__(self, channel: Channel, settings: ZeebeSettings) -> None:
+        super().__init__(Rest(channel), settings)
+        self._history = History(self._rest)
 
     async def topology(self) -> Topology:
         answer = await self._rest.send("GET", "/version")

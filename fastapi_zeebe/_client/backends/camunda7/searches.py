@@ -8,7 +8,7 @@ from fastapi_zeebe._client.backends.camunda7.errors import expected, no_counterp
 from fastapi_zeebe._client.backends.camunda7.history import with_bytes
 from fastapi_zeebe._client.backends.camunda7.rest import Rest, for_tenant, tenant_of
 from fastapi_zeebe._client.backends.camunda7.variables import PartlyReadable, read_variables, write_variables
-from fastapi_zeebe._model.backend import Page, SearchKind
+from fastapi_zeebe._client.commands import Page, SearchKind
 from fastapi_zeebe._model.results import Found, FoundVariable, ProcessDefinition, ProcessInstance
 
 _Row: TypeAlias = Mapping[str, Any]

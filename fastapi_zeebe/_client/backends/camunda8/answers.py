@@ -6,8 +6,8 @@ from contextlib import contextmanager, suppress
 from datetime import datetime
 from typing import Any
 
+from fastapi_zeebe._client.commands import SearchKind
 from fastapi_zeebe._client.http.statuses import error_for, problem_of, rejection, retry_after
-from fastapi_zeebe._model.backend import SearchKind
 from fastapi_zeebe._model.errors import Backpressure, EngineUnavailable, OutcomeUnknown, ZeebeError
 from fastapi_zeebe._model.job import DEFAULT_TENANT, HIDDEN, Fetch, Job, JobKind, JobVariables
 from fastapi_zeebe._model.listeners import UserTask
@@ -30,7 +30,7 @@ def interpret(response: Response) -> ZeebeError:
     if status in (500, 503) and "RESOURCE_EXHAUSTED" in title + detail:
         return Backpressure(f"the engine is overloaded ({status} RESOURCE_EXHAUSTED)", retry_after(response))
     if status == 503 and title == "UNAVAILABLE":
-        return EngineUnavailable("the gateway cannot reach its broker (503 UNAVAILABLE)")
+        return EngineUnavailable("the gateway cannot reach its broker (503 UNAVAILABLE)", "no_broker")
     return error_for(response, title, detail, from_engine=bool(title or detail))
 
 

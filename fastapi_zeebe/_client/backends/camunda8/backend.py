@@ -9,8 +9,8 @@ from fastapi_zeebe._client.admission import Lane
 from fastapi_zeebe._client.backends.camunda8.answers import ROW_READERS, expected, read_definition, read_instance
 from fastapi_zeebe._client.backends.camunda8.filters import with_business_id_as_variable, write_filter
 from fastapi_zeebe._client.backends.camunda8.jobs import Camunda8Jobs, given
+from fastapi_zeebe._client.commands import Page, Publish, SearchKind, Start
 from fastapi_zeebe._client.http.channel import milliseconds, segment
-from fastapi_zeebe._model.backend import Page, Publish, SearchKind, Start
 from fastapi_zeebe._model.errors import Conflict, EngineRejected, EngineUnavailable, OutcomeUnknown
 from fastapi_zeebe._model.job import BUSINESS_ID, START_ID
 from fastapi_zeebe._model.results import Decision, Deployment, Message, ProcessInstance

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from fastapi_zeebe._client.commands import SearchKind
 from fastapi_zeebe._client.http.channel import to_json_text
-from fastapi_zeebe._model.backend import SearchKind
 from fastapi_zeebe._model.job import BUSINESS_ID
 from fastapi_zeebe._model.names import to_camel
 
