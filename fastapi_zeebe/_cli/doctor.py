@@ -34,12 +34,13 @@ _LONGEST_WAIT = 10
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _ADDRESS_FIX = "set ZEEBE_REST_ADDRESS to the REST address, with any path before /v2; for Camunda 7, ZEEBE_API=camunda7"
 _TLS_FIXES = {
-    "mismatch": "use a host name that the certificate lists",
-    "expired": "renew the certificate, or correct this machine's clock",
-    "WRONG_VERSION": "this port does not speak TLS: use http://",
-    "RECORD_LAYER": "this port does not speak TLS: use http://",
-    "ALERT": "the server wants a client certificate that it trusts: set ZEEBE_MTLS_CERT_PATH and ZEEBE_MTLS_KEY_PATH",
-    "": "set ZEEBE_CA_PATH to the PEM file of the authority that signed the certificate",
+    "tls_hostname": "use a host name that the certificate lists",
+    "tls_expired": "renew the certificate, or correct this machine's clock",
+    "tls_not_spoken": "this port does not speak TLS: use http://",
+    "tls_client_certificate": (
+        "the server wants a client certificate that it trusts: set ZEEBE_MTLS_CERT_PATH and ZEEBE_MTLS_KEY_PATH"
+    ),
+    "tls_untrusted": "set ZEEBE_CA_PATH to the PEM file of the authority that signed the certificate",
 }
 
 
@@ -159,11 +160,11 @@ async def _topology(connection: Connection) -> Topology | ZeebeError:
 def _tls(settings: ZeebeSettings, answer: Topology | ZeebeError) -> Result:
     parts = urlsplit(settings.rest_address)
     if isinstance(answer, TlsRefused):
-        raise _Failed("tls", answer, _tls_fix(answer))
+        raise _Failed("tls", answer, _TLS_FIXES[answer.reason])
     if parts.scheme == "https":
         if isinstance(answer, Topology | EngineRejected | ConfigurationError) or _reason(answer) == "not_the_engine":
             return Result(check="tls", status="ok", detail="the certificate is trusted")
-        raise _Failed("tls", answer, f"check that this port speaks TLS; or {_TLS_FIXES['ALERT']}")
+        raise _Failed("tls", answer, f"check that this port speaks TLS; or {_TLS_FIXES['tls_client_certificate']}")
     if parts.hostname in _LOOPBACK:
         return Result(check="tls", status="ok", detail="not used, on this machine")
     detail = "not used, so credentials and variables cross the network unencrypted"
@@ -172,10 +173,6 @@ def _tls(settings: ZeebeSettings, answer: Topology | ZeebeError) -> Result:
 
 def _reason(error: ZeebeError) -> str | None:
     return error.reason if isinstance(error, EngineUnavailable) else None
-
-
-def _tls_fix(error: TlsRefused) -> str:
-    return next(fix for sign, fix in _TLS_FIXES.items() if sign in str(error))
 
 
 def _scheme(settings: ZeebeSettings) -> str | None:
@@ -193,7 +190,7 @@ async def _obtain_credentials(connection: Connection, scheme: str) -> None:
     except ZeebeError as error:
         if scheme != "OAuth":
             raise _Failed("credentials", error, "correct the app's `auth`") from None
-        fix = _tls_fix(error) if isinstance(error, TlsRefused) else "check CAMUNDA_OAUTH_URL"
+        fix = _TLS_FIXES[error.reason] if isinstance(error, TlsRefused) else "check CAMUNDA_OAUTH_URL"
         if isinstance(error, Unauthorized):
             fix = "check CAMUNDA_CLIENT_ID, CAMUNDA_CLIENT_SECRET, CAMUNDA_TOKEN_AUDIENCE and CAMUNDA_TOKEN_SCOPE"
         host = urlsplit(connection.settings.oauth_url).netloc

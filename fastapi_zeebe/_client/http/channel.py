@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from datetime import date
 from decimal import Decimal
 from functools import partial
@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 from fastapi_zeebe._client.access import Access
 from fastapi_zeebe._client.admission import Lane
-from fastapi_zeebe._model.deadline import time_left
+from fastapi_zeebe._client.http.transports import NetworkTransport
 from fastapi_zeebe._model.errors import InvalidVariables, OutcomeUnknown, ZeebeError
 from fastapi_zeebe._model.protocols import Response, Transport
 
@@ -20,6 +20,7 @@ _HEADERS = {
     "accept": "application/json, application/problem+json",
     "user-agent": "fastapi-zeebe",
 }
+_ANY_ANSWER = _HEADERS | {"accept": "*/*"}
 _SHORTEST_SECRET = 8
 
 
@@ -39,6 +40,9 @@ class Channel:
     ) -> None:
         self._base_url = base_url
         self._transport = transport
+        self._send_job_traffic = (
+            transport.send_job_traffic if isinstance(transport, NetworkTransport) else transport.send
+        )
         self._interpret = interpret
         self.access = access
         self.timeout = timeout
@@ -50,15 +54,21 @@ class Channel:
         body: Any = None,
         lane: Lane = Lane.CALL,
         timeout: float | None = None,
+        *,
         binary: bool = False,
+        job_traffic: bool = False,
     ) -> Any:
-        """Send encoded values as JSON. Returns the parsed answer, `None` for an empty one, or its bytes if `binary`."""
+        """Send encoded values as JSON. Returns the parsed answer, `None` for an empty one, or its bytes if `binary`.
+
+        `job_traffic` marks a poll, a renewal or a report, which has connections of its own.
+        """
         try:
             content = b"" if body is None else to_json(body).encode()
         except TypeError as error:
             raise InvalidVariables(f"the call cannot be sent: {error}") from None
         timeout = timeout or self.timeout
-        exchange = partial(self._exchange, method, path, _HEADERS, content, timeout, binary)
+        send = self._send_job_traffic if job_traffic else self._transport.send
+        exchange = partial(self._exchange, send, method, path, _ANY_ANSWER if binary else _HEADERS, content, timeout)
         return await self.access.attempt(lane, timeout, exchange)
 
     async def upload(self, path: str, fields: Mapping[str, str], files: Iterable[tuple[str, str, bytes]]) -> Any:
@@ -67,7 +77,7 @@ class Channel:
 
         headers, body = encode_form(fields, [Part(*file) for file in files])
         headers = _HEADERS | {"content-type": headers["content-type"]}
-        exchange = partial(self._exchange, "POST", path, headers, b"".join(body), self.timeout, False)
+        exchange = partial(self._exchange, self._transport.send, "POST", path, headers, b"".join(body), self.timeout)
         return await self.access.attempt(Lane.CALL, self.timeout, exchange)
 
     async def aclose(self) -> None:
@@ -76,20 +86,19 @@ class Channel:
 
     async def _exchange(
         self,
+        send: Callable[[str, str, Mapping[str, str], bytes, float], Awaitable[Response]],
         method: str,
         path: str,
         headers: Mapping[str, str],
         content: bytes,
         timeout: float,
-        binary: bool,
         credentials: Mapping[str, str],
     ) -> Any:
-        if credentials:
-            headers = {**headers, **credentials}
-        response = await self._transport.send(method, self._base_url + path, headers, content, time_left(timeout))
+        all_headers = {**headers, **credentials} if credentials else headers
+        response = await send(method, self._base_url + path, all_headers, content, timeout)
         if not 200 <= response.status < 300:
             raise self._interpret(_redact(credentials, response))
-        if binary:
+        if headers is _ANY_ANSWER:
             return response.body
         try:
             return _parse(response.body) if response.body else None

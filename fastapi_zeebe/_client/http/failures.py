@@ -3,7 +3,7 @@
 import re
 import ssl
 
-from fastapi_zeebe._model.errors import EngineUnavailable, OutcomeUnknown, TlsRefused, ZeebeError
+from fastapi_zeebe._model.errors import EngineUnavailable, OutcomeUnknown, TlsRefused, UnavailableReason, ZeebeError
 
 # OpenSSL's reasons for a refusal. A handshake that is only cut short is an outage, and matches none of these.
 _REFUSING_ALERT = r"alert.*(certificate|unknown.ca|access.denied|decrypt.error|handshake.failure|protocol.version)"
@@ -11,6 +11,13 @@ _REFUSED_BY_PEER = re.compile(_REFUSING_ALERT, re.IGNORECASE)
 _REFUSED_IN_HANDSHAKE = re.compile(
     rf"{_REFUSING_ALERT}|certificate|unrecognized.name|wrong.version|record.layer|unsupported.protocol", re.IGNORECASE
 )
+_TLS_REASONS: dict[str, UnavailableReason] = {
+    "ALERT": "tls_client_certificate",
+    "mismatch": "tls_hostname",
+    "expired": "tls_expired",
+    "WRONG_VERSION": "tls_not_spoken",
+    "RECORD_LAYER": "tls_not_spoken",
+}
 
 
 def failure(error: BaseException, *, connected: bool) -> ZeebeError:
@@ -18,7 +25,8 @@ def failure(error: BaseException, *, connected: bool) -> ZeebeError:
     tls_reason = _tls_reason(error)
     # In TLS 1.3 the server's refusal of our certificate comes after the handshake, but before it reads the call.
     if (_REFUSED_BY_PEER if connected else _REFUSED_IN_HANDSHAKE).search(tls_reason):
-        return TlsRefused(f"TLS was refused ({tls_reason})")
+        reason = next((reason for sign, reason in _TLS_REASONS.items() if sign in tls_reason), None)
+        return TlsRefused(f"TLS was refused ({tls_reason})", reason or "tls_untrusted")
     # Only the class is named, since the text of a protocol error can quote a header.
     if connected:
         return OutcomeUnknown(f"the call got no answer ({type(error).__name__})")

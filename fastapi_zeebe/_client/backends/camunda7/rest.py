@@ -24,7 +24,10 @@ class Rest:
     async def send(
         self, method: str, path: str, body: Any = None, lane: Lane = Lane.CALL, timeout: float | None = None
     ) -> Any:
-        return await _past_clashes(lambda: self.channel.send(method, path, body, lane, timeout))
+        job_traffic = lane is not Lane.CALL  # Only polls and reports use the other lanes here.
+        return await _past_clashes(
+            lambda: self.channel.send(method, path, body, lane, timeout, job_traffic=job_traffic)
+        )
 
     async def upload(self, path: str, fields: Mapping[str, str], files: Sequence[tuple[str, str, bytes]]) -> Any:
         return await _past_clashes(lambda: self.channel.upload(path, fields, files))

@@ -64,7 +64,7 @@ class Camunda8Jobs:
             body["withLease"] = True
         sent = time.monotonic()
         timeout = poll.wait + min(_LATE_ANSWER, self._channel.timeout)
-        answer = await self._channel.send("POST", "/jobs/activation", body, Lane.WAIT, timeout)
+        answer = await self._channel.send("POST", "/jobs/activation", body, Lane.WAIT, timeout, job_traffic=True)
         received = time.monotonic()
         jobs = []
         with expected():
@@ -117,7 +117,9 @@ class Camunda8Jobs:
     ) -> None:
         if job.lease_token is not None:
             body["jobLeaseToken"] = job.lease_token
-        await self._channel.send(method, f"/jobs/{segment(job.key)}{verb}", body, Lane.REPORT, timeout)
+        await self._channel.send(
+            method, f"/jobs/{segment(job.key)}{verb}", body, Lane.REPORT, timeout, job_traffic=True
+        )
 
 
 def given(**fields: Any) -> dict[str, Any]:
