@@ -32,8 +32,7 @@ def script(name, title):
 
 
 MEASUREMENTS = [
-    peers.cpu,
-    peers.steady,
+    peers.headline,
     peers.concurrency,
     peers.throughput,
     peers.defaults,
@@ -58,14 +57,14 @@ SCRIPTS = [
 ON_REQUEST = [
     script("camunda7", "Beside Camunda 7's Python clients, on a real engine. Takes minutes: runs only if named")
 ]
-SECTIONS = {each.__name__: each for each in (*MEASUREMENTS, *SCRIPTS, *ON_REQUEST)}
+SECTIONS = {section.__name__: section for section in (*MEASUREMENTS, *SCRIPTS, *ON_REQUEST)}
 
 
 def parse_arguments():
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
         description=__doc__,
-        epilog="sections:\n" + "\n".join(f"  {name:<15}{each.__doc__}" for name, each in SECTIONS.items()),
+        epilog="sections:\n" + "\n".join(f"  {name:<15}{section.__doc__}" for name, section in SECTIONS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("sections", nargs="*", metavar="SECTION", help="by default, all but camunda7")
@@ -81,7 +80,7 @@ def main():
     by_default = MEASUREMENTS if arguments.quick else MEASUREMENTS + SCRIPTS
     say(f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}")
     say(", ".join([f"Python {platform.python_version()}", *(f"{name} {version(name)}" for name in _PACKAGES)]))
-    say("httpx and fast are our two transports. SDK is camunda-orchestration-sdk. The gateways are stand-ins.")
+    say("auto (the default), fast and httpx are our transports. SDK is camunda-orchestration-sdk.")
     started, failed = time.monotonic(), []
     for section in [SECTIONS[name] for name in arguments.sections] or by_default:
         say(f"\n{section.__name__}: {section.__doc__}")

@@ -15,6 +15,7 @@ import subprocess
 import sys
 import time
 from collections import defaultdict
+from itertools import chain
 from pathlib import Path
 
 import httpx
@@ -32,8 +33,7 @@ LONGEST_WINDOW = 3
 
 BARE = "bare requests, no handler"
 CONTENDERS = {
-    "fastapi-zeebe": ["ours 32 httpx", "ours 128 httpx", "ours 512 httpx"],
-    "fastapi-zeebe[fast]": ["ours 128 fast", "ours 512 fast"],
+    "fastapi-zeebe": ["ours 128", "ours 512"],
     "camunda-external-task-client-python3": [
         "threads 64 10",
         "threads 48 50",
@@ -100,12 +100,12 @@ def measure(contender, http, server, tasks):
 
 
 def report(rounds):
-    medians = {contender: [*map(statistics.median, zip(*each, strict=True))] for contender, each in rounds.items()}
+    medians = {name: [*map(statistics.median, zip(*figures, strict=True))] for name, figures in rounds.items()}
     print("| Library | Settings | Tasks/s | Range | Worker CPU per task | Engine CPU per task | Cores busy |")
     print("|---|---|---|---|---|---|---|")
     for library, contenders in CONTENDERS.items():
         best = max(contenders, key=medians.get)
-        (rate, worker, server), rates = medians[best], [each[0] for each in rounds[best]]
+        (rate, worker, server), rates = medians[best], [figures[0] for figures in rounds[best]]
         cores = f"{rate * (worker + server) / 1000:.1f} of {os.cpu_count()}"
         spread = f"{min(rates):.0f} to {max(rates):.0f}"
         print(f"| {library} | {best} | {rate:.0f} | {spread} | {worker:.2f} ms | {server:.2f} ms | {cores} |")
@@ -130,7 +130,7 @@ def main():
         for _ in range(3):  # Until Java has compiled the hot paths.
             measure(CONTENDERS[BARE][0], http, server, arguments.tasks)
         for _ in range(arguments.rounds):
-            for contender in (each for contenders in CONTENDERS.values() for each in contenders):
+            for contender in chain.from_iterable(CONTENDERS.values()):
                 rounds[contender].append(figures := measure(contender, http, server, arguments.tasks))
                 print(
                     "{:20} {:6.0f}/s, worker {:.2f} ms, engine {:.2f} ms".format(contender, *figures), file=sys.stderr

@@ -17,12 +17,12 @@ TOPIC = "work"
 WAIT = 0.05
 
 
-async def ours(address, concurrency, transport):
+async def ours(address, concurrency):
     from fastapi import FastAPI
 
     from fastapi_zeebe import Zeebe
 
-    zeebe = Zeebe(api="camunda7", rest_address=address, transport=transport, poll_wait=1)
+    zeebe = Zeebe(api="camunda7", rest_address=address, poll_wait=1)
     app = FastAPI()
     app.include_router(zeebe.router)
 

@@ -14,7 +14,7 @@ from benchmarks.processes import Child, free_port, pyzeebe_python
 
 @dataclass(frozen=True)
 class Batch:
-    """Times are seconds for each job or call."""
+    """The result of one timed batch. Times are in seconds for each job or call."""
 
     count: int
     cpu: float
@@ -23,12 +23,14 @@ class Batch:
 
 
 class Gateway(Child):
+    """A stand-in gateway in a process of its own."""
+
     def __init__(self, python=sys.executable, protocol="rest", **options):
         super().__init__(python, "-m", f"benchmarks.standin.{protocol}", json.dumps(options))
         self.port = json.loads(self.hear())["port"]
 
     def supply(self, jobs, per_second=None):
-        self.say(json.dumps({"jobs": jobs, "per_second": per_second, "patience": 60 + jobs / 200}))
+        self.say(json.dumps({"jobs": jobs, "per_second": per_second, "timeout": 60 + jobs / 200}))
 
     def counts(self):
         """Waits until the jobs of the latest `supply` are done."""
@@ -45,7 +47,7 @@ class Gateway(Child):
 
 
 class Contender:
-    """Nothing runs until it is entered. `gateway` has the options of its `JobQueue`."""
+    """A worker and its gateway, which run inside a `with` block. `gateway` has the options of the `JobQueue`."""
 
     def __init__(self, gateway=None, **options):
         self._gateway_options = gateway or {}
@@ -87,7 +89,7 @@ class Contender:
 
 
 class Ours(Contender):
-    """`settings` go to the app as `ZEEBE_*`. `blocking` makes `start` use `client.sync`."""
+    """Our worker under uvicorn. `settings` go to it as `ZEEBE_*`. `blocking` makes `start` use `client.sync`."""
 
     def __init__(self, transport, gateway=None, *, settings=None, blocking=False, **shape):
         super().__init__(gateway, **shape)
@@ -123,7 +125,7 @@ class Ours(Contender):
 
 
 class Sdk(Contender):
-    """With a `pause` between polls, it has its best settings; without, its defaults."""
+    """Camunda's Python SDK: tuned if given a `pause` between polls, and otherwise at its defaults."""
 
     def _open(self, enter):
         self.gateway = enter(Gateway(**self._gateway_options))
@@ -136,7 +138,7 @@ class Sdk(Contender):
 
 
 class Pyzeebe(Contender):
-    """With a `pause` between polls, it has its best settings; without, its defaults."""
+    """pyzeebe: tuned if given a `pause` between polls, and otherwise at its defaults."""
 
     def _open(self, enter):
         self.gateway = enter(Gateway(pyzeebe_python(), "over_grpc", **self._gateway_options))

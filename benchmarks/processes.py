@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 
 ROOT = Path(__file__).parents[1]
-_PATIENCE = 60
+_START_TIMEOUT = 60
 
 
 class Unavailable(Exception):
@@ -26,7 +26,10 @@ class Failed(Exception):
 
 
 class Child:
-    """Sees none of the caller's engine, telemetry or proxy settings. Unless it `talks`, its output is dropped."""
+    """A child process, without our engine, telemetry and proxy settings.
+
+    If it `talks`, `say` and `hear` exchange lines with it. Otherwise its output is dropped.
+    """
 
     def __init__(self, *command, talks=True, **environment):
         inherited = {
@@ -37,7 +40,7 @@ class Child:
         }
         self._errors = tempfile.TemporaryFile("w+")  # noqa: SIM115
         self._process = subprocess.Popen(
-            [str(each) for each in command],
+            [str(argument) for argument in command],
             cwd=ROOT,
             env=inherited | environment,
             stdin=subprocess.PIPE,
@@ -63,7 +66,7 @@ class Child:
         return line
 
     def await_port(self, port):
-        deadline = time.monotonic() + _PATIENCE
+        deadline = time.monotonic() + _START_TIMEOUT
         while self._process.poll() is None and time.monotonic() < deadline:
             with socket.socket() as probe:
                 if probe.connect_ex(("127.0.0.1", port)) == 0:

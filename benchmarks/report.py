@@ -9,7 +9,7 @@ verdicts: list[tuple[str, bool]] = []
 
 
 class Figures(tuple):
-    """One value for each round. Arithmetic pairs values of the same round."""
+    """A measurement, as one value for each round. Arithmetic pairs values of the same round."""
 
     @property
     def median(self):
@@ -22,10 +22,10 @@ class Figures(tuple):
         return self._with(operator.truediv, other)
 
     def __rtruediv__(self, other):
-        return Figures(other / each for each in self)
+        return Figures(other / value for value in self)
 
     def show(self, unit=""):
-        middle, low, high = (_number(each * _SCALES.get(unit, 1)) for each in (self.median, min(self), max(self)))
+        middle, low, high = (_number(value * _SCALES.get(unit, 1)) for value in (self.median, min(self), max(self)))
         return f"{middle} {unit}".strip() + (f" ({low} to {high})" if len(self) > 1 else "")
 
     def _with(self, operation, other):
@@ -56,7 +56,7 @@ def target(name, figures, unit="", *, at_most=None, at_least=None):
 
 
 def cpu_ratio(results, name, yardstick, **bounds):
-    """Says nothing where one of the two was skipped."""
+    """Print one contender's CPU over another's, with a verdict if there are bounds, unless either was skipped."""
     if name in results and yardstick in results:
         title, ratio = f"CPU of [{name}] over [{yardstick}]", results[name].cpu / results[yardstick].cpu
         if bounds:

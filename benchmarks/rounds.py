@@ -1,4 +1,4 @@
-"""Contenders take turns, round after round, so that a change in the machine's mood meets them all alike."""
+"""Contenders take turns, round after round, so that a change in the machine's speed affects them all alike."""
 
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -9,6 +9,8 @@ from benchmarks.report import Figures, say
 
 @dataclass(frozen=True)
 class Effort:
+    """How long to measure for."""
+
     rounds: int
     seconds: float  # Of one contender's turn.
     quick: bool
@@ -28,7 +30,7 @@ class Turns:
 
     @classmethod
     def of(cls, batches):
-        return cls(*(Figures(getattr(each, name) for each in batches) for name in ("cpu", "gateway_cpu", "wall")))
+        return cls(*(Figures(getattr(batch, name) for batch in batches) for name in ("cpu", "gateway_cpu", "wall")))
 
 
 def work(contender, count):
@@ -39,9 +41,9 @@ def in_turns(contenders, effort, turn=work, least=64):
     """By name, the `Turns` of each contender that could be set up. `turn(contender, count)` gives a `Batch`."""
     with ExitStack() as stack:
         running = entered(contenders, stack)
-        counts = {name: _warm_up(each, turn, least, effort.seconds) for name, each in running.items()}
-        rounds = [{name: turn(each, counts[name]) for name, each in running.items()} for _ in range(effort.rounds)]
-    return {name: Turns.of([each[name] for each in rounds]) for name in running}
+        counts = {name: _warm_up(contender, turn, least, effort.seconds) for name, contender in running.items()}
+        rounds = [{name: turn(running[name], counts[name]) for name in running} for _ in range(effort.rounds)]
+    return {name: Turns.of([batches[name] for batches in rounds]) for name in running}
 
 
 def entered(contenders, stack):

@@ -131,7 +131,7 @@ class Shop:
         figures["pages touched for each row"] = (await self.pages_touched() - pages) / (rows * len(backlogs))
         cuts = statistics.quantiles(await self.delays(), n=100)
         figures |= {"ms from commit to send: median": cuts[49], "ms from commit to send: p99": cuts[98]}
-        plain, once = [await self.job_cost(each) for each in JOB_TYPES]
+        plain, once = [await self.job_cost(job_type) for job_type in JOB_TYPES]
         return figures | {"statements that once adds": once[0] - plain[0], "ms that once adds": once[1] - plain[1]}
 
 

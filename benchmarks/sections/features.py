@@ -1,4 +1,4 @@
-"""What each feature adds to a job, on the fast transport, where it shows most."""
+"""What each feature adds to a job."""
 
 from benchmarks.contenders import Ours
 from benchmarks.processes import free_port, redis_server
@@ -17,16 +17,16 @@ def handlers(effort):
         "three dependencies, two with yield": "three_dependencies",
         "one def dependency": "blocking_dependency",
     }
-    table(in_turns({name: Ours("fast", handler=handler) for name, handler in kinds.items()}, effort))
+    table(in_turns({name: Ours("auto", handler=handler) for name, handler in kinds.items()}, effort))
 
 
 def payloads(effort):
     """Larger variables, taken and returned"""
     contenders = {
-        f"nested models, {payload}": Ours("fast", {"payload": payload}, handler="nested")
+        f"nested models, {payload}": Ours("auto", {"payload": payload}, handler="nested")
         for payload in ("3 lines", "300 lines", "1 MB of lines")
     }
-    for transport in ("fast", "httpx"):
+    for transport in ("auto", "httpx"):
         contenders[f"1 MB of text, {transport}"] = Ours(transport, {"payload": "1 MB of text"}, handler="document")
     table(in_turns(contenders, effort, least=4))
 
@@ -36,11 +36,11 @@ def tracing(effort):
     traced = {"payload": "traced"}
     results = in_turns(
         {
-            "no telemetry": Ours("fast", traced),
-            "a bare span": Ours("fast", traced, span_attributes=0),
-            "a span with as many attributes as ours": Ours("fast", traced, span_attributes=_ATTRIBUTES_OF_A_JOB),
-            "tracing": Ours("fast", traced, traced=True),
-            "metrics": Ours("fast", traced, metered=True),
+            "no telemetry": Ours("auto", traced),
+            "a bare span": Ours("auto", traced, span_attributes=0),
+            "a span with as many attributes as ours": Ours("auto", traced, span_attributes=_ATTRIBUTES_OF_A_JOB),
+            "tracing": Ours("auto", traced, traced=True),
+            "metrics": Ours("auto", traced, metered=True),
         },
         effort,
     )
@@ -73,4 +73,4 @@ def _limited(settings):
         "serialize_by, one hot key": {"serialize_by": "order_id"},
         "serialize_by, one hot key, 320 slots": {"serialize_by": "order_id", "concurrency": 320},
     }
-    return {name: Ours("fast", settings=settings, options=each) for name, each in options.items()}
+    return {name: Ours("auto", settings=settings, options=limit) for name, limit in options.items()}

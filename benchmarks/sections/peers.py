@@ -9,74 +9,84 @@ from benchmarks.rounds import Turns, entered, in_turns
 # The pauses between polls that cost each peer the least CPU without leaving it idle for long.
 _SDK_PAUSE = 0.01
 _PYZEEBE_PAUSE = 0.002
+# By our contender: the peer that it is held against, and the most that it may take with a backlog and at a steady load.
+_TARGETS = {
+    "plain handler": ("pyzeebe", 0.5, 0.35),
+    "one async dependency": ("pyzeebe", 1.0, 0.5),
+    "1,000 slots": ("pyzeebe, 1,000 slots", 1.0, None),
+}
 
 
-def cpu(effort):
-    """CPU per job: a backlog, a handler that returns at once, no network delay, 32 jobs at a time"""
-    results = in_turns(_side_by_side({}), effort)
-    table(results)
-    cpu_ratio(results, "httpx", "SDK", at_most=0.5)
-    cpu_ratio(results, "fast", "pyzeebe", at_most=0.5)
-    cpu_ratio(results, "fast, one dependency", "pyzeebe", at_most=0.75)
-    cpu_ratio(results, "fast", "SDK")
-    cpu_ratio(results, "httpx", "pyzeebe")
-
-
-def steady(effort):
-    """CPU per job with no backlog, so that polls bring few jobs each: 500 jobs a second, a round trip of 2 ms"""
-    results = in_turns(_side_by_side({"round_trip": 0.002}), effort, lambda each, jobs: each.work(jobs, 500))
-    table(results)
-    for name, peer in (("httpx", "SDK"), ("fast", "pyzeebe"), ("fast, one dependency", "pyzeebe")):
-        cpu_ratio(results, name, peer)
+def headline(effort):
+    """CPU per job under default settings, with a backlog and at a steady 500 jobs a second"""
+    backlog = in_turns(_side_by_side({}), effort)
+    many_slots = {
+        "1,000 slots": Ours("auto", options={"concurrency": 1000}),
+        "pyzeebe, 1,000 slots": Pyzeebe(concurrency=1000, pause=_PYZEEBE_PAUSE),
+    }
+    backlog |= in_turns(many_slots, effort, least=2000)
+    steady = in_turns(_side_by_side({"round_trip": 0.002}), effort, lambda worker, jobs: worker.work(jobs, 500))
+    for column, (title, results) in enumerate({"with a backlog": backlog, "steady": steady}.items()):
+        say(f"  {title}")
+        table(results)
+        for name, (peer, *limits) in _TARGETS.items():
+            cpu_ratio(results, name, peer, at_most=limits[column])
+    say("\n| Worker | With a backlog | Steady |\n|---|---|---|")
+    for name in backlog:
+        say(f"| {name} | {_cell(backlog, name)} | {_cell(steady, name)} |")
 
 
 def _side_by_side(gateway):
     return {
-        "httpx": Ours("httpx", gateway),
-        "SDK": Sdk(gateway, concurrency=32, pause=_SDK_PAUSE),
-        "fast": Ours("fast", gateway),
-        "fast, one dependency": Ours("fast", gateway, handler="one_dependency"),
+        "plain handler": Ours("auto", gateway),
+        "one async dependency": Ours("auto", gateway, handler="one_dependency"),
+        '`transport="httpx"`': Ours("httpx", gateway),
         "pyzeebe": Pyzeebe(gateway, pause=_PYZEEBE_PAUSE),
+        "camunda-orchestration-sdk": Sdk(gateway, concurrency=32, pause=_SDK_PAUSE),
     }
+
+
+def _cell(results, name):
+    """A cell of the manual's table: the CPU per job and, if there is a target, its share of the peer's."""
+    if name not in results:
+        return ""
+    cpu, peer = results[name].cpu, name in _TARGETS and results.get(_TARGETS[name][0])
+    return f"{cpu.median * 1e6:,.0f} µs" + (f" ({(cpu / peer.cpu).median:.2f})" if peer else "")
 
 
 def concurrency(effort):
     """CPU per job, by the number of jobs at a time"""
     contenders = {
         f"{transport}, {slots:,}": Ours(transport, options={"concurrency": slots})
-        for transport in ("httpx", "fast")
+        for transport in ("auto", "httpx")
         for slots in (32, 256, 1000)
     }
-    contenders |= {"pyzeebe, 1,000": Pyzeebe(concurrency=1000, pause=_PYZEEBE_PAUSE)}
     results = in_turns(contenders, effort, least=1000 if effort.quick else 2000)
     results |= in_turns({"SDK, 256": Sdk(concurrency=256, pause=_SDK_PAUSE)}, effort, least=256)
     table(results)
+    cpu_ratio(results, "auto, 1,000", "auto, 32")
     cpu_ratio(results, "httpx, 1,000", "httpx, 32", at_least=0.8, at_most=1.2)
     cpu_ratio(results, "httpx, 256", "SDK, 256", at_most=0.5)
-    cpu_ratio(results, "fast, 1,000", "fast, 32")
-    cpu_ratio(results, "fast, 1,000", "pyzeebe, 1,000")
 
 
 def throughput(effort):
     """Jobs a second: 32 slots, handlers that take 100 ms, a round trip of 20 ms"""
     distant = {"round_trip": 0.02}
     contenders = {
-        "httpx": Ours("httpx", distant, handler="slow"),
-        "fast": Ours("fast", distant, handler="slow"),
+        "auto": Ours("auto", distant, handler="slow"),
         "SDK": Sdk(distant, concurrency=32, pause=_SDK_PAUSE, handler_time=0.1),
         "pyzeebe": Pyzeebe(distant, pause=_PYZEEBE_PAUSE, handler_time=0.1),
     }
     with ExitStack() as stack:
         running = entered(contenders, stack)
-        for each in running.values():
-            each.work(64)
+        for contender in running.values():
+            contender.work(64)
         # Whole waves of 32. The first poll and the last report are part of the time.
         rounds, jobs = (1, 640) if effort.quick else (3, 960)
-        batches = [{name: each.work(jobs) for name, each in running.items()} for _ in range(rounds)]
-    results = {name: Turns.of([each[name] for each in batches]) for name in running}
+        batches = [{name: running[name].work(jobs) for name in running} for _ in range(rounds)]
+    results = {name: Turns.of([by_name[name] for by_name in batches]) for name in running}
     table(results)
-    for name in ("httpx", "fast"):
-        target(f"share of the ideal 320 a second, {name}", 1 / results[name].wall / 320, "%", at_least=0.9)
+    target("share of the ideal 320 a second", 1 / results["auto"].wall / 320, "%", at_least=0.9)
 
 
 def defaults(effort):
@@ -91,9 +101,9 @@ def defaults(effort):
     results = {}
     for name, (contender, jobs) in contenders.items():
         with ExitStack() as stack:
-            for each in entered({name: contender}, stack).values():
-                each.work(1)
-                results[name] = Turns.of([each.work(jobs // 2 if effort.quick else jobs)])
+            if entered({name: contender}, stack):
+                contender.work(1)
+                results[name] = Turns.of([contender.work(jobs // 2 if effort.quick else jobs)])
     table(results)
 
 
@@ -101,10 +111,10 @@ def start_process(effort):
     """CPU per call of start_process"""
     for at_once in (1, 32):
         say(f"  {at_once} at a time")
-        contenders = {"httpx": Ours("httpx"), "fast": Ours("fast"), "SDK": Sdk(pause=_SDK_PAUSE)}
+        contenders = {"auto": Ours("auto"), "fast": Ours("fast"), "SDK": Sdk(pause=_SDK_PAUSE)}
         if at_once == 1:
-            contenders |= {f"{each}, client.sync": Ours(each, blocking=True) for each in ("httpx", "fast")}
-        results = in_turns(contenders, effort, lambda each, count, at_once=at_once: each.start(count, at_once))
+            contenders |= {f"{name}, client.sync": Ours(name, blocking=True) for name in ("auto", "fast")}
+        results = in_turns(contenders, effort, lambda client, count, at_once=at_once: client.start(count, at_once))
         table(results, "call")
         cpu_ratio(results, "fast", "SDK", at_most=0.5)
-        cpu_ratio(results, "httpx", "SDK", at_most=1)
+        cpu_ratio(results, "auto", "SDK", at_most=1)

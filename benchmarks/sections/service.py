@@ -10,7 +10,7 @@ from benchmarks.report import Figures, row, say, target
 from benchmarks.rounds import entered, in_turns
 from benchmarks.standin.payloads import MEGABYTE
 
-_TRANSPORTS = ("httpx", "fast")
+_TRANSPORTS = ("auto", "httpx")
 
 
 def pickup(effort):
@@ -39,7 +39,7 @@ def latency(effort):
                 app.work(round(500 * seconds), 500, lambda app=app, p99=beside: p99.append(_route_p99(app, seconds)))
         alone, beside = Figures(alone), Figures(beside)
         row(transport, alone.show("ms"), beside.show("ms"))
-    target("p99 beside jobs, fast", beside, "ms", at_most=max(2 * alone.median, alone.median + 0.002))
+        target(f"p99 beside jobs, {transport}", beside, "ms", at_most=max(2 * alone.median, alone.median + 0.002))
 
 
 def _route_p99(app, seconds):
@@ -54,7 +54,7 @@ def _route_p99(app, seconds):
 def idle(effort):
     """100 idle job types"""
     with ExitStack() as stack:
-        apps = entered({each: Ours(each, types=100) for each in _TRANSPORTS}, stack)
+        apps = entered({name: Ours(name, types=100) for name in _TRANSPORTS}, stack)
         time.sleep(1)
         shares = {name: [] for name in apps}
         for _ in range(1 if effort.quick else 3):
@@ -73,17 +73,18 @@ def idle(effort):
 
 def startup(effort):
     """Import and start-up: from launching uvicorn until it listens"""
-    apps = {"FastAPI alone": ("fastapi_alone", "httpx")} | {each: ("with_worker", each) for each in _TRANSPORTS}
+    transports = ("auto", "fast")
+    apps = {"FastAPI alone": ("fastapi_alone", "auto")} | {name: ("with_worker", name) for name in transports}
     with Gateway() as gateway:
         # The first round fills the caches of files and bytecode.
         _, *rounds = [
             {name: _launch(gateway, *app) for name, app in apps.items()} for _ in range(2 * effort.rounds + 1)
         ]
-    wall, cpu = ({name: Figures(each[name][kind] for each in rounds) for name in apps} for kind in (0, 1))
+    wall, cpu = ({name: Figures(launches[name][kind] for launches in rounds) for name in apps} for kind in (0, 1))
     row("", "time", "CPU")
     for name in apps:
         row(name, wall[name].show("ms"), cpu[name].show("ms"))
-    for name in _TRANSPORTS:
+    for name in transports:
         target(f"time beyond FastAPI's, {name}", wall[name] - wall["FastAPI alone"], "ms", at_most=0.1)
 
 
@@ -98,14 +99,14 @@ def _launch(gateway, factory, transport):
 
 def memory(effort):
     """Resident memory over many jobs, and with 32 jobs at a time that each take and return 1 MB"""
-    for transport, jobs in (("fast", 1_000_000), ("httpx", 100_000)):
+    for transport, jobs in (("auto", 1_000_000), ("httpx", 100_000)):
         jobs //= 50 if effort.quick else 1
         sizes = []
         with Ours(transport) as app:
             for _ in range(10):
                 app.work(jobs // 10)
                 sizes.append(app.worker.memory())
-        say(f"  {transport}, MB after each tenth: {' '.join(f'{each / MEGABYTE:.1f}' for each in sizes)}")
+        say(f"  {transport}, MB after each tenth: {' '.join(f'{size / MEGABYTE:.1f}' for size in sizes)}")
         growth = Figures([sizes[-1] / sizes[0]])
         target(f"memory after {jobs:,} jobs over that after {jobs // 10:,}, {transport}", growth, at_most=1.05)
     for transport in _TRANSPORTS:

@@ -15,7 +15,7 @@ _LARGEST_ANSWER = 4 * 2**20  # A real gateway's default.
 
 
 class JobQueue:
-    """Hands out each job once, and counts it only if it comes back once, with the right result.
+    """A queue that hands out each job once, and counts it only if it comes back once, with the right result.
 
     A request takes half of `round_trip` to get here, and its answer the other half.
     """
@@ -29,7 +29,7 @@ class JobQueue:
         self._available = self._owed = 0
         self._held = set()
         self._polls = deque()
-        self._settled = asyncio.Event()
+        self._finished = asyncio.Event()
         self._counts = dict.fromkeys(("completed", "wrong", "polls", "started", "handed_back"), 0)
         self._fetched = lru_cache(self._select)
 
@@ -62,7 +62,7 @@ class JobQueue:
         self._held.discard(key)
         self._owed -= 1
         if not right or self._owed <= 0:
-            self._settled.set()
+            self._finished.set()
 
     def fail(self, key, retries_intact, back_off):
         if retries_intact:
@@ -78,7 +78,7 @@ class JobQueue:
             self._owed += 1
             self._offer(1)
 
-    async def obey(self, port):
+    async def take_commands(self, port):
         """Announce the port, then answer each command with the counts that it led to, until the input ends."""
         commands = asyncio.StreamReader()
         await self._loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(commands), sys.stdin)
@@ -89,10 +89,10 @@ class JobQueue:
             print(json.dumps(self._counts | {"seconds": time.monotonic() - started}), flush=True)
             self._counts = dict.fromkeys(self._counts, 0)
 
-    async def _supply(self, jobs, patience, per_second=None):
-        """Make jobs, at once or evenly spaced, and wait until all are done, one is wrong, or patience ends."""
+    async def _supply(self, jobs, timeout, per_second=None):
+        """Make jobs, at once or evenly spaced, and wait until all are done, one is wrong, or `timeout` passes."""
         self._owed += jobs
-        self._settled.clear()
+        self._finished.clear()
         started, made = time.monotonic(), 0
         while made < jobs:
             due = min(jobs, int((time.monotonic() - started) * per_second) + 1) if per_second else jobs
@@ -100,8 +100,8 @@ class JobQueue:
             made = due
             await asyncio.sleep(1 / per_second if per_second else 0)
         if self._owed > 0:
-            timer = self._loop.call_later(patience, self._settled.set)
-            await self._settled.wait()
+            timer = self._loop.call_later(timeout, self._finished.set)
+            await self._finished.wait()
             timer.cancel()
 
     def _offer(self, jobs):
@@ -131,4 +131,4 @@ class JobQueue:
 async def serve(protocol, **options):
     queue = JobQueue(**options)
     server = await asyncio.get_running_loop().create_server(lambda: protocol(queue), "127.0.0.1", 0, backlog=2048)
-    await queue.obey(server.sockets[0].getsockname()[1])
+    await queue.take_commands(server.sockets[0].getsockname()[1])
