@@ -3,57 +3,53 @@
 import asyncio
 import json
 import re
-from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import AsyncIterable, Callable
 from functools import partial
-from typing import Any
 
 from fastapi_zeebe._embedded.engine import Engine, Job
 from fastapi_zeebe._embedded.rest import Gateway
-from fastapi_zeebe._embedded.rest.bodies import Activation
-from fastapi_zeebe._embedded.rest.gateway import Answer
-from fastapi_zeebe._embedded.rest.polls import NO_JOBS, Polls
-from fastapi_zeebe._embedded.rest.problems import HttpProblem
+from fastapi_zeebe._embedded.service.deliveries import Activator, Delivery, JobRequest
+from fastapi_zeebe._embedded.service.errors import TimedOut
+from fastapi_zeebe._embedded.service.polls import Polls
 from fastapi_zeebe._model.job import running_job
 from fastapi_zeebe.testing._clock import MovableClock
+
+Answer = tuple[int, str, bytes]
 
 _JOB_CALL = re.compile(r"/v2/jobs/([0-9]{1,19})(?:/(completion|failure|error))?")
 _DEFAULT_WAIT = 15_000
 _RIVAL = "another worker"
 
 
-class _Polls(Polls):
-    def __init__(self, engine: Engine, minor_version: int, clock: MovableClock) -> None:
-        super().__init__(engine, minor_version)
-        self._clock = clock
-        self._batches: defaultdict[str, list[bytes]] = defaultdict(list)
+class _RecordingActivator(Activator):
+    """Remembers the latest delivery of each job, so that it can be delivered again."""
 
-    def activate(
-        self, request: Activation, tenant_ids: list[str] | None, *, may_wait: bool
-    ) -> bytes | asyncio.Future[bytes]:
-        answer = super().activate(request, tenant_ids, may_wait=may_wait)
-        if not isinstance(answer, bytes):
-            poll: Any = next(reversed(self._by_type[request.type]))
-            poll.timeout.cancel()
-            wait = (request.request_timeout or _DEFAULT_WAIT) / 1000
-            poll.timeout = self._clock.call_later(wait, partial(self._answer, poll, NO_JOBS))
-        return answer
+    def __init__(self, engine: Engine, minor_version: int) -> None:
+        super().__init__(engine, minor_version)
+        self.latest: dict[str, Delivery] = {}
+
+    def activate(self, request: JobRequest, limit: int) -> list[Delivery]:
+        deliveries = super().activate(request, limit)
+        self.latest.update((delivery.fields["jobKey"], delivery) for delivery in deliveries)
+        return deliveries
+
+
+class _Polls(Polls):
+    """Polls that time out on the harness's clock, and can be given a job a second time."""
+
+    def __init__(self, engine: Engine, minor_version: int, clock: MovableClock) -> None:
+        self._engine = engine
+        self._recorder = _RecordingActivator(engine, minor_version)
+        super().__init__(self._recorder, clock.call_later)
 
     def replay(self, job: Job) -> bool:
-        """Give an open poll the job's latest delivery once more, if there are both."""
-        deliveries = (each for batch in reversed(self._batches[job.type]) for each in json.loads(batch)["jobs"])
-        delivery = next((each for each in deliveries if each["jobKey"] == str(job.key)), None)
-        poll = next(iter(self._by_type.get(job.type, ())), None)
-        if delivery is None or poll is None:
+        """Give a parked poll the job's latest delivery once more. Returns False if either is missing."""
+        delivery, polls = self._recorder.latest.get(str(job.key)), self.of_type(job.type)
+        if delivery is None or not polls:
             return False
-        delivery["deadline"] = self._engine.now() + poll.request.timeout
-        self._answer(poll, json.dumps({"jobs": [delivery]}).encode())
+        deadline = self._engine.now() + polls[0].request.timeout
+        self.answer(polls[0], [delivery._replace(fields=delivery.fields | {"deadline": deadline})])
         return True
-
-    def _take(self, request: Activation, tenant_ids: list[str] | None) -> bytes | None:
-        if batch := super()._take(request, tenant_ids):
-            self._batches[request.type].append(batch)
-        return batch
 
 
 class HarnessGateway(Gateway):
@@ -68,8 +64,10 @@ class HarnessGateway(Gateway):
 
     polls: _Polls
 
-    def __init__(self, engine: Engine, clock: MovableClock, runs_once: Callable[[int], bool]) -> None:
-        super().__init__(engine)
+    def __init__(
+        self, engine: Engine, clock: MovableClock, runs_once: Callable[[int], bool], search_lag: float = 0
+    ) -> None:
+        super().__init__(engine, search_lag=search_lag)
         self.polls = _Polls(engine, self.minor_version, clock)
         self.requests = 0
         self.reports: dict[int, tuple[str, bytes]] = {}
@@ -77,10 +75,13 @@ class HarnessGateway(Gateway):
         self._clock = clock
         self._runs_once = runs_once
 
-    async def handle(self, method: str, target: str, content_type: str | None, body: bytes) -> Answer:
+    async def handle(
+        self, method: str, target: str, content_type: str | None, body: bytes | AsyncIterable[bytes]
+    ) -> Answer:
         self.requests += 1
         try:
-            return self._step_in(target, body) or await super().handle(method, target, content_type, body)
+            answer = self._step_in(target, body) if isinstance(body, bytes) else None
+            return answer or await super().handle(method, target, content_type, body)
         finally:
             self.requests += 1
 
@@ -97,7 +98,7 @@ class HarnessGateway(Gateway):
         timer = self._clock.call_later((max(timeout or 0, 0) or _DEFAULT_WAIT) / 1000, partial(end, False))
         try:
             if not await in_time:
-                raise HttpProblem(504, "Expected to handle request, but request timed out", "DEADLINE_EXCEEDED")
+                raise TimedOut
         finally:
             timer.cancel()
             self.waiters.pop(in_time, None)

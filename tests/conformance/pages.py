@@ -18,11 +18,15 @@ _FOLDERS = {
     """,
     "components/concepts": """
         execution-listeners expressions incidents job-workers messages multi-tenancy process-instance-creation
-        resource-deletion signals user-task-listeners variables
+        process-instance-migration process-instance-modification resource-deletion signals user-task-listeners variables
     """,
     "components/best-practices/modeling": "choosing-the-resource-binding-type",
     "apis-tools/zeebe-api": "gateway-service",
-    f"{REST}/specifications": "activate-jobs",
+    f"{REST}/specifications": """
+        activate-jobs create-document delete-document get-document get-start-process-form get-user-task-form
+        search-process-instance-incidents search-user-task-effective-variables search-user-task-variables
+        search-user-tasks
+    """,
 }
 
 PAGES = {

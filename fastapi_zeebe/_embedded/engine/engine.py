@@ -160,12 +160,14 @@ class Engine:
     @_command
     def deploy(self, files: Iterable[tuple[str, bytes]], tenant_id: str = DEFAULT_TENANT) -> Deployment:
         """Deploy files, each a name and its content: all of them, or none."""
+        self.runtime.on_change(None)
         return self.runtime.repository.deploy(list(files), tenant_id)
 
     @_command
     def delete_resource(self, key: int, *, drain: bool = True, history: bool = False) -> None:
         """Without `drain`, a process with running instances is not deleted. `history` forgets its ended instances."""
         self.runtime.repository.delete(key, drain)
+        self.runtime.on_change(None)
         if history:
             self.runtime.instances.forget_ended(key)
 
@@ -211,6 +213,7 @@ class Engine:
         if token.user_task is not None and token.user_task.ended is None and token.user_task.transition is None:
             return self.runtime.user_tasks.update_variables(token.user_task.key, given, write)
         write()
+        self.runtime.on_change(token.instance)
         return None
 
     @_command

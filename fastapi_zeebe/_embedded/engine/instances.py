@@ -100,6 +100,7 @@ class Instances:
     def _forget(self, instance: Instance) -> None:
         runtime = self._runtime
         del self.by_key[instance.key]
+        runtime.on_change(instance)
         self.changed(instance)
         for token in instance.tokens:
             del runtime.tokens[token.key]

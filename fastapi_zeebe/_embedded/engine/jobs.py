@@ -121,6 +121,7 @@ class Jobs:
         self._clock.cancel(job.alarm)
         job.deadline = min(self._clock.now() + timeout, limits.LAST_MILLISECOND)
         job.alarm = self._clock.at(job.deadline, partial(self._time_out, job))
+        self._runtime.on_change(job.instance)
 
     def _time_out(self, job: Job) -> None:
         job.last_event = "TIMED_OUT"
@@ -216,6 +217,7 @@ class Jobs:
         if "timeout" in changes and job.state is not JobState.ACTIVATED:
             raise InvalidArgument(f"Expected to update the timeout of job with key '{key}', but it is not active")
         job.updated = self._clock.now()
+        self._runtime.on_change(job.instance)
         if "timeout" in changes:
             self._hold(job, max(changes["timeout"], 0))
         if "retries" in changes:
@@ -234,6 +236,7 @@ class Jobs:
     def _move(self, job: Job, state: JobState) -> None:
         self._clock.cancel(job.alarm)
         job.state, job.alarm, job.updated = state, None, self._clock.now()
+        self._runtime.on_change(job.instance)
         self.waiting[job.type].discard(job.key)
 
     def _end(self, job: Job, state: JobState) -> None:

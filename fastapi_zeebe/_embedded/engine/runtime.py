@@ -28,6 +28,7 @@ from fastapi_zeebe._embedded.engine.jobs import Jobs
 from fastapi_zeebe._embedded.engine.messages import Messages
 from fastapi_zeebe._embedded.engine.records import (
     Incident,
+    Instance,
     Job,
     Phase,
     Report,
@@ -61,12 +62,15 @@ class Runtime:
         self.behaviors = Behaviors(self)
         self.revision = 0
         """Grows with each command and each alarm."""
+        self.on_change: Callable[[Instance | None], None] = lambda instance: None
+        """Told of each instance that a command changes. `None` stands for the deployed resources."""
         self._queue: deque[tuple[Step, Token, Phase]] = deque()
         self._tokens_made = self._roots_made = 0
         self._looping_since = 0.0
 
     def schedule(self, step: Step, token: Token) -> None:
         self._queue.append((step, token, token.phase))
+        self.on_change(token.instance)
 
     def drain(self) -> None:
         """Run until every token waits."""
@@ -117,6 +121,7 @@ class Runtime:
 
     def close_incident(self, incident: Incident) -> None:
         incident.active = False
+        self.on_change(incident.token.instance)
         incident.token.incidents = tuple(other for other in incident.token.incidents if other is not incident)
         self.instances.changed(incident.token.instance)
 
@@ -209,6 +214,7 @@ class Runtime:
 
     def _end(self, token: Token, phase: Phase) -> None:
         token.phase, token.ended = phase, self.clock.now()
+        self.on_change(token.instance)
         if token.started is not None:
             event = history_entry(
                 "completed" if phase is Phase.COMPLETED else "terminated", token.element.id, token.kind

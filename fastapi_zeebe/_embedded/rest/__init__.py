@@ -1,10 +1,7 @@
 """Camunda's REST API v2, in front of an `Engine`.
 
-`Gateway(engine, version="8.10.0")` speaks REST v2. It is an ASGI app, and
-`await gateway.handle(method, target, content_type, body)` gives `(status, content type, body)` without HTTP. It fires
-due timers on the running loop. `parked_polls` counts waiting polls, and drops within the command that gives one a
-job; a poll whose caller has gone stays parked. `release_polls()` answers them all empty, and `close()` also cancels
-the gateway's timers.
+`Gateway(engine)` is an ASGI app. `await gateway.handle(method, target, content_type, body)` answers a request without
+HTTP. See `routes/` for the calls, `bodies.py` for what they accept, and `search/` for searches and reads by key.
 """
 
 from fastapi_zeebe._embedded.rest.gateway import Gateway

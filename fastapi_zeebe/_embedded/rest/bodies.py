@@ -1,7 +1,5 @@
-"""What each request may hold. As at the real gateway, unknown fields and coerced scalars are refused."""
+"""The JSON body of each request. As at a real gateway, unknown fields and values of the wrong type are refused."""
 
-import math
-import re
 from datetime import datetime
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
@@ -9,10 +7,9 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from pydantic.alias_generators import to_camel
 from pydantic_core import from_json
 
-from fastapi_zeebe._embedded.rest.problems import HttpProblem, invalid, unknown_property
-
-_INT64 = range(-(2**63), 2**63)
-_MAY_OVERFLOW = re.compile(rb"\d{19}|\d[eE]\+?\d{3}")
+from fastapi_zeebe._embedded.rest.problems import HttpProblem, unknown_property
+from fastapi_zeebe._embedded.service.errors import InvalidRequest
+from fastapi_zeebe._embedded.service.numbers import INT64, with_stored_numbers
 
 
 def parse_date(text: str) -> datetime:
@@ -32,7 +29,7 @@ def _distinct(tags: list[str]) -> list[str]:
     return list(dict.fromkeys(tags))
 
 
-Long = Annotated[int, Field(ge=_INT64.start, lt=_INT64.stop)]
+Long = Annotated[int, Field(ge=INT64.start, lt=INT64.stop)]
 Int = Annotated[int, Field(ge=-(2**31), lt=2**31)]
 Text = Annotated[str, Field(pattern=r"\S")]
 Key = Annotated[str, Field(pattern=r"^-?[0-9]{1,19}$")]
@@ -43,12 +40,15 @@ Variables = dict[str, Any] | None
 
 
 class Body(BaseModel):
+    """A request's body, or a part of one."""
+
     model_config = ConfigDict(strict=True, extra="forbid", alias_generator=to_camel, defer_build=True)
 
     since: ClassVar[dict[str, int]] = {}
     """The minor version of Camunda 8 that brought each of the newer fields."""
 
     def given(self) -> dict[str, Any]:
+        """The fields that are not null, by their names on the wire."""
         return self.model_dump(by_alias=True, exclude_none=True)
 
 
@@ -240,10 +240,32 @@ class Query(Body):
     page: Page | None = None
 
 
+class DocumentMetadata(Body):
+    content_type: Annotated[str, Field(pattern=r"^[ -~]*$")] | None = None
+    file_name: str | None = None
+    expires_at: Date | None = None
+    size: Long | None = None
+    process_definition_id: str | None = None
+    process_instance_key: Key | None = None
+    custom_properties: dict[str, Any] | None = None
+
+
+def key_or_id(name: str, resource_id: str | None, key: str | None) -> int | str:
+    """Whichever of the two a body gives. Raises `InvalidRequest` for both or neither."""
+    if resource_id and key:
+        raise InvalidRequest(f"Only one of [{name}Id, {name}Key] is allowed.")
+    if key:
+        return int(key)
+    if not resource_id:
+        raise InvalidRequest(f"At least one of [{name}Id, {name}Key] is required.")
+    return resource_id
+
+
 B = TypeVar("B", bound=Body)
 
 
-def parse(shape: type[B], content: bytes, minor_version: int) -> B:
+def parse(model: type[B], content: bytes, minor_version: int) -> B:
+    """Read a body, refusing the fields that came after that minor version of Camunda 8."""
     try:
         data = from_json(content, allow_inf_nan=False) if content else {}
     except ValueError as error:
@@ -252,35 +274,22 @@ def parse(shape: type[B], content: bytes, minor_version: int) -> B:
         data = {}
     if not isinstance(data, dict):
         raise HttpProblem(400, "Failed to read request: the body must be a JSON object")
-    for name, since in shape.since.items():
+    for name, since in model.since.items():
         if since > minor_version and name in data:
             raise unknown_property(name)
-    if "variables" in data and _MAY_OVERFLOW.search(content):
-        data["variables"] = _as_stored(data["variables"])
+    if "variables" in data:
+        data["variables"] = with_stored_numbers(data["variables"], content)
     try:
-        return shape.model_validate(data)
+        return model.model_validate(data)
     except ValidationError as error:
-        raise _problem(error) from None
+        raise _refusal(error) from None
 
 
-def _as_stored(value: Any) -> Any:
-    """Zeebe keeps integers in 64 bits, and every other number as a double."""
-    if isinstance(value, dict):
-        return {name: _as_stored(item) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_as_stored(item) for item in value]
-    if isinstance(value, int) and value not in _INT64:
-        value = float(value) if value.bit_length() < 1024 else math.inf
-    if isinstance(value, float) and math.isinf(value):
-        raise invalid("A variable holds a number that is too large for a double")
-    return value
-
-
-def _problem(error: ValidationError) -> HttpProblem:
+def _refusal(error: ValidationError) -> Exception:
     first = error.errors(include_url=False)[0]
     name = ".".join(str(part) for part in first["loc"] if part not in ("userTask", "adHocSubProcess"))
     if first["type"] == "missing" or first["input"] is None or (first["type"], first["input"]) == ("too_short", {}):
-        return invalid(f"No {name} provided.")
+        return InvalidRequest(f"No {name} provided.")
     if first["type"] == "extra_forbidden" or first["type"].endswith("_type"):
         return unknown_property(name)
-    return invalid(f"The value for {name} is invalid: {first['msg']}.")
+    return InvalidRequest(f"The value for {name} is invalid: {first['msg']}.")

@@ -6,17 +6,17 @@ from fastapi_zeebe._embedded.dmn import EvaluatedDecision, Evaluation
 from fastapi_zeebe._embedded.engine.records import Decision, Definition, Requirements, Resource
 from fastapi_zeebe._embedded.engine.repository import Deployment
 from fastapi_zeebe._embedded.feel import to_json
-from fastapi_zeebe._embedded.rest.views import json_text
+from fastapi_zeebe._embedded.rest.routing import Json
+from fastapi_zeebe._embedded.rest.search.columns import json_text
 
-Json = dict[str, Any]
-_SORTS = ("processDefinition", "decisionDefinition", "decisionRequirements", "form", "resource")
+_RESOURCE_KINDS = ("processDefinition", "decisionDefinition", "decisionRequirements", "form", "resource")
 
 
 def deployed(deployment: Deployment) -> Json:
     return {
         "deploymentKey": str(deployment.key),
         "tenantId": deployment.tenant_id,
-        "deployments": [dict.fromkeys(_SORTS) | _resource(resource) for resource in deployment.resources],
+        "deployments": [dict.fromkeys(_RESOURCE_KINDS) | _resource(resource) for resource in deployment.resources],
     }
 
 
@@ -62,7 +62,7 @@ def _decision_ids(decision: Decision) -> Json:
     }
 
 
-def _text(value: Any) -> str:
+def _feel_as_json(value: Any) -> str:
     return json_text(to_json(value))
 
 
@@ -73,28 +73,36 @@ def evaluated(decision: Decision, evaluation: Evaluation, key: int) -> Json:
         **_requirements_ids(decision.requirements),
         "decisionEvaluationKey": str(key),
         "decisionInstanceKey": str(key),
-        "output": _text(evaluation.output),
+        "output": _feel_as_json(evaluation.output),
         "failureMessage": evaluation.failure,
         "failedDecisionDefinitionId": evaluation.failed_decision_id,
         "evaluatedDecisions": [
-            _decision_ids(siblings[step.id]) | _step(step) | {"decisionEvaluationInstanceKey": f"{key}-{number}"}
+            _decision_ids(siblings[step.id])
+            | _evaluated_decision(step)
+            | {"decisionEvaluationInstanceKey": f"{key}-{number}"}
             for number, step in enumerate(evaluation.evaluated, 1)
         ],
     }
 
 
-def _step(step: EvaluatedDecision) -> Json:
+def _evaluated_decision(step: EvaluatedDecision) -> Json:
     return {
         "decisionDefinitionType": step.kind,
-        "output": _text(step.output),
+        "output": _feel_as_json(step.output),
         "evaluatedInputs": [
-            {"inputId": given.id, "inputName": given.name, "inputValue": _text(given.value)} for given in step.inputs
+            {"inputId": given.id, "inputName": given.name, "inputValue": _feel_as_json(given.value)}
+            for given in step.inputs
         ],
         "matchedRules": [
             {
                 **(place := {"ruleId": rule.id, "ruleIndex": rule.index}),
                 "evaluatedOutputs": [
-                    {"outputId": output.id, "outputName": output.name, "outputValue": _text(output.value), **place}
+                    {
+                        "outputId": output.id,
+                        "outputName": output.name,
+                        "outputValue": _feel_as_json(output.value),
+                        **place,
+                    }
                     for output in rule.outputs
                 ],
             }

@@ -9,7 +9,7 @@ from typing import Any
 from fastapi_zeebe._embedded.engine.clock import to_milliseconds
 from fastapi_zeebe._embedded.rest.bodies import parse_date
 from fastapi_zeebe._embedded.rest.problems import unknown_property
-from fastapi_zeebe._embedded.rest.views import Column, FieldType, View, json_text
+from fastapi_zeebe._embedded.rest.search.columns import Column, FieldType, View, json_text
 
 Predicate = Callable[[Any], bool]
 
@@ -19,11 +19,14 @@ _BOOLEAN, _TEXT = Column("bool", bool), Column("text", str)
 
 
 def predicate(view: View, conditions: dict[str, Any], path: str = "filter") -> Predicate:
-    tests = [_field(view, name, given, f"{path}.{name}") for name, given in conditions.items() if given is not None]
+    """A test of a row. Raises `HttpProblem` if the filter has an unknown field, operator or value."""
+    tests = [
+        _field_test(view, name, given, f"{path}.{name}") for name, given in conditions.items() if given is not None
+    ]
     return tests[0] if len(tests) == 1 else lambda record: all(test(record) for test in tests)
 
 
-def _field(view: View, name: str, given: Any, path: str) -> Predicate:
+def _field_test(view: View, name: str, given: Any, path: str) -> Predicate:
     if name == "$or" and path == "filter.$or":
         alternatives = [predicate(view, conditions, path) for conditions in _list_of(dict, given, path)]
         return lambda record: not alternatives or any(test(record) for test in alternatives)
@@ -34,7 +37,7 @@ def _field(view: View, name: str, given: Any, path: str) -> Predicate:
         wanted = set(_list_of(str, given, path))
         return lambda record: wanted <= set(column.read(record))
     if column.type == "variables":
-        tests = [_variable(column, condition, path) for condition in _list_of(dict, given, path)]
+        tests = [_variable_test(column, condition, path) for condition in _list_of(dict, given, path)]
         return lambda record: all(test(record) for test in tests)
     if name == "isLatestVersion" and given is False:
         return lambda _: True
@@ -42,11 +45,11 @@ def _field(view: View, name: str, given: Any, path: str) -> Predicate:
     return lambda record: test(column.read(record))
 
 
-def _variable(column: Column, condition: dict[str, Any], path: str) -> Predicate:
+def _variable_test(column: Column, condition: dict[str, Any], path: str) -> Predicate:
     if condition.keys() != {"name", "value"}:
         raise unknown_property(path)
     name, test = condition["name"], _value_test(_TEXT, condition["value"], f"{path}.value")
-    return lambda record: test([json_text(value) for found, value in column.read(record) if found == name])
+    return lambda record: test([json_text(value) for variable, value in column.read(record) if variable == name])
 
 
 def _list_of(kind: type, given: Any, path: str) -> list[Any]:
@@ -58,13 +61,18 @@ def _list_of(kind: type, given: Any, path: str) -> list[Any]:
 def _value_test(column: Column, given: Any, path: str) -> Predicate:
     operations = given if isinstance(given, dict) and column.type != "bool" else {"$eq": given}
     operations = {name: operand for name, operand in operations.items() if not _is_unset(name, operand)}
-    tests = [_operation(column, name, operand, path) for name, operand in operations.items()]
+    tests = [_operator_test(column, name, operand, path) for name, operand in operations.items()]
 
-    def test(found: Any) -> bool:
-        values = found if isinstance(found, list) else [] if found is None else [found]
-        return all(each(values) for each in tests)
+    def test(value: Any) -> bool:
+        values = as_list(value)
+        return all(passes(values) for passes in tests)
 
     return test
+
+
+def as_list(value: Any) -> list[Any]:
+    """A column's values: it may have none, one or several."""
+    return value if isinstance(value, list) else [] if value is None else [value]
 
 
 def _is_unset(name: str, operand: Any) -> bool:
@@ -72,7 +80,7 @@ def _is_unset(name: str, operand: Any) -> bool:
     return operand is None or (name in ("$in", "$notIn") and operand == [])
 
 
-def _operation(column: Column, name: str, given: Any, path: str) -> Callable[[list[Any]], bool]:
+def _operator_test(column: Column, name: str, given: Any, path: str) -> Callable[[list[Any]], bool]:
     if name == "$exists":
         exists = _operand(_BOOLEAN, given, path)
         return lambda values: bool(values) is exists

@@ -1,0 +1,14 @@
+"""One function for each REST call, in a module for each resource. Importing this package registers them all."""
+
+from fastapi_zeebe._embedded.rest.routes import (
+    cluster,
+    documents,
+    events,
+    instances,
+    jobs,
+    queries,
+    resources,
+    user_tasks,
+)
+
+__all__ = ["cluster", "documents", "events", "instances", "jobs", "queries", "resources", "user_tasks"]

@@ -1,0 +1,36 @@
+"""Deploying and deleting resources, and evaluating decisions."""
+
+from fastapi_zeebe._embedded.engine.limits import MAX_MESSAGE_BYTES
+from fastapi_zeebe._embedded.rest import bodies, results
+from fastapi_zeebe._embedded.rest.bodies import key_or_id
+from fastapi_zeebe._embedded.rest.problems import too_large
+from fastapi_zeebe._embedded.rest.routing import JSON, Answer, Call, Json, route
+from fastapi_zeebe._embedded.rest.uploads import read_parts
+from fastapi_zeebe._embedded.service.errors import InvalidRequest
+
+
+@route("POST /deployments", None, "CREATE")
+async def _deploy(call: Call, _: None) -> Json:
+    parts = await read_parts(call.content_type, call.chunks(), MAX_MESSAGE_BYTES, too_large("CREATE"))
+    files = [
+        (part.file_name, part.content) for part in parts if part.name == "resources" and part.file_name is not None
+    ]
+    if not files:
+        raise InvalidRequest("Required part 'resources' is not present.")
+    tenant_id = next((part.content.decode(errors="replace") for part in parts if part.name == "tenantId"), None)
+    return results.deployed(call.engine.deploy(files, call.service.tenant(tenant_id)))
+
+
+@route("POST /resources/{key}/deletion", bodies.Deletion, "DELETE")
+def _delete(call: Call, body: bodies.Deletion) -> Json | Answer:
+    minor_version = call.service.minor_version
+    call.engine.delete_resource(call.key, drain=minor_version >= 9, history=bool(body.delete_history))
+    return {"resourceKey": str(call.key), "batchOperation": None} if minor_version >= 9 else Answer(200, JSON, b"")
+
+
+@route("POST /decision-definitions/evaluation", bodies.DecisionEvaluation, "EVALUATE")
+def _evaluate(call: Call, body: bodies.DecisionEvaluation) -> Json:
+    wanted = key_or_id("decisionDefinition", body.decision_definition_id, body.decision_definition_key)
+    tenant_id = call.service.tenant(body.tenant_id)
+    decision, evaluation = call.engine.evaluate_decision(wanted, body.variables, tenant_id=tenant_id)
+    return results.evaluated(decision, evaluation, call.engine.runtime.new_key())

@@ -1,0 +1,1 @@
+"""What the REST and gRPC faces share: real time, calls that wait, tenants, and the delivery of jobs."""
