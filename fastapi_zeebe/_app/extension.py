@@ -16,9 +16,8 @@ from fastapi_zeebe._app.probes import add_probes, refuse_clashes
 from fastapi_zeebe._app.signals import holding_signals
 from fastapi_zeebe._client.client import ZeebeClient
 from fastapi_zeebe._client.connection import Connection, Link
-from fastapi_zeebe._client.http.in_process import EmbeddedTransport
+from fastapi_zeebe._handlers.fastapi.apps import AppLifespan, announce, announced_in, find_app_lifespan
 from fastapi_zeebe._handlers.fastapi.dependencies import Overrides, lifespan_markers
-from fastapi_zeebe._handlers.fastapi.route import announce, announced_in, lifespan_facts
 from fastapi_zeebe._handlers.handler import JobHandler
 from fastapi_zeebe._handlers.plan import Host, Plan
 from fastapi_zeebe._handlers.router import Declaration, JobRouter
@@ -28,15 +27,17 @@ from fastapi_zeebe._model.errors import ConfigurationError, EngineUnavailable, n
 from fastapi_zeebe._model.health import Health
 from fastapi_zeebe._model.job import running_job
 from fastapi_zeebe._model.options import lasting, suggestion
-from fastapi_zeebe._model.protocols import Coordinator, Rig, Service
+from fastapi_zeebe._model.protocols import Coordinator, Handler, Service
+from fastapi_zeebe._model.runtime import current_runtime
 from fastapi_zeebe._settings.environment import Environment
 from fastapi_zeebe._settings.settings import ZeebeSettings
 from fastapi_zeebe._telemetry.logs import JobFields, add_job_fields_to_records, job_fields, log
 from fastapi_zeebe._telemetry.metrics import Metrics
 from fastapi_zeebe._variables.encoding import Encoder
 from fastapi_zeebe._worker.context import WorkerContext
+from fastapi_zeebe._worker.job_type import JobTypeState
 from fastapi_zeebe._worker.limits.local import LocalCoordinator
-from fastapi_zeebe._worker.worker import JobTypeState, Worker
+from fastapi_zeebe._worker.worker import Worker
 
 _EXTENSIONS = "fastapi_zeebe"
 _CHOSEN = "fastapi_zeebe.chosen"
@@ -60,7 +61,7 @@ class _Live:
     lifespan: Lifespan
     worker: Worker
     coordinator: Coordinator
-    make_handler: Callable[[Declaration], JobHandler]
+    make_handler: Callable[[Declaration], Handler]
 
     def on_loop(self, action: Callable[[], object]) -> None:
         """Now if we are on the app's event loop, and else next."""
@@ -237,8 +238,8 @@ class Zeebe(JobRouter):
                 "this Zeebe runs in another app already: make one for each app, sharing a JobRouter"
             )
         refuse_clashes(app)
-        state, app_is_up = lifespan_facts()
-        host, live = self._assemble(app, state, app_is_up)
+        app_lifespan = find_app_lifespan()
+        host, live = self._assemble(app, app_lifespan)
         setattr(app.state, _EXTENSIONS, extensions)
         extensions.append(self)
         self._live, self._link.connection = live, live.lifespan.connection
@@ -248,7 +249,7 @@ class Zeebe(JobRouter):
                     await live.lifespan.open()
                     while self._switched_early:
                         live.coordinator.set_paused(*self._switched_early.popitem())
-                    yield None if state is None else {_EXTENSIONS: extensions}
+                    yield None if app_lifespan.state is None else {_EXTENSIONS: extensions}
                 finally:
                     for each in extensions:  # Where no signal has begun their drains together.
                         if each._live is not None:
@@ -261,23 +262,23 @@ class Zeebe(JobRouter):
             if not extensions:
                 delattr(app.state, _EXTENSIONS)
 
-    def _assemble(self, app: Any, state: Any, app_is_up: Callable[[], bool]) -> tuple[Host, _Live]:
-        rig: Rig | None = getattr(app.state, "fastapi_zeebe_rig", None)
-        settings = ZeebeSettings.load({**self._given, **(rig.settings if rig else {})})
+    def _assemble(self, app: Any, app_lifespan: AppLifespan) -> tuple[Host, _Live]:
+        runtime = current_runtime.get()
+        settings = ZeebeSettings.load({**self._given, **runtime.settings})
         environment = Environment(settings.env_file)
         environment.refuse_unmatched([name for each in {self, *extensions_of(app)} for name in each._declarations])
         # Other programs read such variables too, so a strange one is no error.
         for variable, meant in environment.near_misses(ZeebeSettings.model_fields).items():
             log.warning("%s is not a setting, and is ignored: did you mean %s?", variable, meant)
-        clock = rig.clock if rig else Clock()
-        connection = Connection(settings, EmbeddedTransport(rig.gateway) if rig else None)
+        clock = runtime.clock
+        connection = Connection(settings, runtime.transport)
         metrics = Metrics(settings.meter_provider, connection.tracing.system)
         host = Host(
             app=app,
             encoder=connection.encoder,
             job_overrides=self._job_overrides,
             logged_variables=settings.log_variables,
-            state=state,
+            state=app_lifespan.state,
         )
         add_job_fields_to_records()
         variables = contextvars.copy_context()
@@ -293,19 +294,20 @@ class Zeebe(JobRouter):
                 clock=clock,
                 tracing=connection.tracing,
                 metrics=metrics,
-                variables=variables,
+                context_variables=variables,
+                observers=runtime.observers,
             )
         )
 
-        def make_handler(declaration: Declaration) -> JobHandler:
+        def make_handler(declaration: Declaration) -> Handler:
             options = settings.options_for(declaration.type, declaration.options, environment)
-            return JobHandler(declaration, options, host, rig.middleware if rig else None)
+            return runtime.wrap_handler(JobHandler(declaration, options, host))
 
         for declaration in self._declarations.values():
             worker.add(make_handler(declaration))
         context = ServiceContext(client=self.client, connection=connection, clock=clock, metrics=metrics)
         services = [worker, *(factory(context) for factory in self._service_factories)]
-        lifespan = Lifespan(connection, metrics, services, app_is_up)
+        lifespan = Lifespan(connection, metrics, services, app_lifespan.has_started)
         return host, _Live(lifespan=lifespan, worker=worker, coordinator=coordinator, make_handler=make_handler)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from fastapi_zeebe._app.extension import Zeebe, extensions_of
-from fastapi_zeebe._handlers.fastapi.route import apps_in
+from fastapi_zeebe._handlers.fastapi.apps import apps_in
 from fastapi_zeebe._handlers.plan import Plan
 from fastapi_zeebe._model.errors import ConfigurationError, needs_extra
 
@@ -15,7 +15,11 @@ if TYPE_CHECKING:
 
 def extensions_in(app: Any) -> dict[Zeebe, Any]:
     """Each `Zeebe`, with the app that includes it: this one, or one that is mounted in it."""
-    if extensions := {zeebe: each for each in reversed(apps_in(app)) for zeebe in extensions_of(each)}:
+    extensions: dict[Zeebe, Any] = {}
+    for inner_app in apps_in(app):
+        for zeebe in extensions_of(inner_app):
+            extensions.setdefault(zeebe, inner_app)
+    if extensions:
         return extensions
     raise ConfigurationError("the app has no Zeebe: call app.include_router(zeebe.router)")
 

@@ -18,7 +18,7 @@ from fastapi_zeebe._model.errors import (
 from fastapi_zeebe._model.health import Health
 from fastapi_zeebe._model.options import Backoff
 from fastapi_zeebe._model.protocols import Service
-from fastapi_zeebe._telemetry.logs import log
+from fastapi_zeebe._telemetry.logs import log, start_task
 from fastapi_zeebe._telemetry.metrics import Metrics
 from fastapi_zeebe._telemetry.tracing import stay_quiet
 
@@ -58,8 +58,7 @@ class Lifespan:
         if self._drain is not None:  # The signal came during start-up.
             return
         verdict: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._keeper = asyncio.create_task(self._keep(resources, verdict), name="zeebe connection")
-        self._keeper.add_done_callback(_log_death)
+        self._keeper = start_task(self._keep(resources, verdict), "zeebe connection")
         either = [verdict, self._keeper]
         await asyncio.wait(either, timeout=settings.startup_timeout, return_when=asyncio.FIRST_COMPLETED)
         if not verdict.cancel():
@@ -76,7 +75,7 @@ class Lifespan:
             return Health("draining", live=True, ready=False)
         if not self._reached:
             return Health("starting", live=True, ready=self._settings.ready_when == "started", reason=self._reason)
-        if not self.connection.channel.reachable:
+        if not self.connection.access.reachable:
             ready = self._settings.ready_when != "connected"
             return Health("degraded", live=True, ready=ready, reason="the engine cannot be reached")
         degraded = next((each.degraded for each in states if each.degraded), None)
@@ -120,10 +119,10 @@ class Lifespan:
         for service in self.services:
             service.start()
         self.working = True
-        channel = self.connection.channel
+        access = self.connection.access
         while True:  # A replica without workers has no polls to tell it how the engine is.
-            await asyncio.sleep(_HEARTBEAT / 2 if channel.reachable else 1)
-            if not channel.reachable or time.monotonic() - channel.answered_at > _HEARTBEAT:
+            await asyncio.sleep(_HEARTBEAT / 2 if access.reachable else 1)
+            if not access.reachable or time.monotonic() - access.answered_at > _HEARTBEAT:
                 with suppress(Exception):
                     await self.connection.backend.topology()
 
@@ -172,11 +171,6 @@ class Lifespan:
                 each.cancel()
             await asyncio.gather(*either, return_exceptions=True)
             self._metrics.drain_duration.record(time.monotonic() - began)
-
-
-def _log_death(task: asyncio.Task[None]) -> None:
-    if not task.cancelled():
-        log.error("the task %r died", task.get_name(), exc_info=task.exception())
 
 
 def _explain(step: str, error: ZeebeError) -> ConfigurationError:

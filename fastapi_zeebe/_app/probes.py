@@ -7,7 +7,7 @@ from typing import Any
 from fastapi import APIRouter, Request
 from fastapi.responses import JSONResponse
 
-from fastapi_zeebe._handlers.fastapi.route import routes_of
+from fastapi_zeebe._handlers.fastapi.apps import routes_of
 from fastapi_zeebe._model.errors import ConfigurationError
 from fastapi_zeebe._model.health import Health
 

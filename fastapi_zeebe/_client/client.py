@@ -6,9 +6,8 @@ from typing import Any, Self
 from fastapi_zeebe._client.api import Calls
 from fastapi_zeebe._client.blocking import BlockingClient
 from fastapi_zeebe._client.connection import Connection, Link
-from fastapi_zeebe._client.http.in_process import EmbeddedTransport
 from fastapi_zeebe._model.errors import ConfigurationError
-from fastapi_zeebe._model.protocols import surrounding_rig
+from fastapi_zeebe._model.runtime import current_runtime
 from fastapi_zeebe._settings.settings import ZeebeSettings
 
 
@@ -36,12 +35,9 @@ class ZeebeClient(Calls):
     async def __aenter__(self) -> Self:
         if self._link.connection is not None:
             raise ConfigurationError("the client is open already: use it without `async with`")
-        if harness := surrounding_rig.get():
-            rig, loop = harness
-            settings = ZeebeSettings.load({**self._settings, **rig.settings})
-            self._link.connection = Connection(settings, EmbeddedTransport(rig.gateway), loop)
-        else:
-            self._link.connection = Connection(ZeebeSettings.load(self._settings))
+        runtime = current_runtime.get()
+        settings = ZeebeSettings.load({**self._settings, **runtime.settings})
+        self._link.connection = Connection(settings, runtime.transport, runtime.loop)
         return self
 
     async def __aexit__(self, *_: object) -> None:

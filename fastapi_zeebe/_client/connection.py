@@ -42,11 +42,6 @@ class Connection:
         self.encoder = Encoder(camel=settings.variable_case == "camel", binary=self.backend.has_bytes)
         self.tracing = Tracing(settings.tracer_provider, "zeebe" if settings.api == "camunda8" else settings.api)
 
-    @property
-    def channel(self) -> Access:
-        """The name by which the lifespan reads `access`."""
-        return self.access
-
     async def repeat(self, attempt: Callable[[], Awaitable[_T]], *, idempotent: bool) -> _T:
         """Make one of the client's calls on the connection's event loop, with retries."""
         call = with_retries(attempt, idempotent=idempotent, timeout=self.settings.request_timeout)

@@ -1,126 +1,83 @@
 """One call of a handler, from its arguments to its encoded result."""
 
-import asyncio
-import inspect
-from collections.abc import Callable, Mapping
-from contextvars import ContextVar
-from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
-from fastapi_zeebe._model.cancellation import JobInterrupted
+from fastapi_zeebe._handlers.executors.base import Executor
+from fastapi_zeebe._handlers.executors.threads import Threads
+from fastapi_zeebe._handlers.inputs import Arguments
+from fastapi_zeebe._handlers.results import Results
+from fastapi_zeebe._model.cancellation import as_exception
 from fastapi_zeebe._model.job import Job
 from fastapi_zeebe._model.outcomes import Outcome
-
-if TYPE_CHECKING:
-    from fastapi_zeebe._handlers.plan import Plan
+from fastapi_zeebe._model.protocols import AroundCall
 
 _T = TypeVar("_T")
 
+# The name under which FastAPI supplies the value of `AroundCall.dependency`.
 AROUND_RESOURCE = "fastapi_zeebe_resource"
-NOTHING: Any = object()
 
-current_call: ContextVar["Call"] = ContextVar("fastapi_zeebe.call")
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Target:
+    """What every call of one handler needs.
+
+    Attributes:
+        arguments: Readers of the arguments that come from the job: the handler's first, then each dependency's.
+        around: The hook of `store.once`, if the handler has it.
+    """
+
+    executor: Executor
+    arguments: Sequence[Arguments]
+    results: Results
+    around: AroundCall | None
+    threads: Threads
 
 
 class Call:
-    """Every variable is validated here, before any dependency opens.
+    """One call of a handler. Making it validates every variable, before any dependency opens.
 
-    With an `obstacle`, which is what a dependency raised in an earlier call, it only recalls the job's outcome.
+    Attributes:
+        arguments: The values that `Target.arguments` read, in the same order.
+        has_begun: All dependencies opened, and `run` was called.
+        thread_is_running: It waits for a thread, or was waiting for one when the event loop ended.
     """
 
-    __slots__ = (
-        "arguments",
-        "entered",
-        "error",
-        "job",
-        "left_open",
-        "obstacle",
-        "outcome",
-        "plan",
-        "solved",
-        "thread_is_running",
-    )
+    __slots__ = ("_dependencies", "_target", "arguments", "has_begun", "job", "thread_is_running")
 
-    def __init__(self, plan: "Plan", job: Job, obstacle: Exception | None = None) -> None:
-        self.plan = plan
-        self.obstacle = obstacle
-        self.entered = False
+    def __init__(self, target: Target, job: Job) -> None:
+        self._target = target
+        self._dependencies: dict[str, Any] = {}
         self.job = job
-        self.arguments = [each.read(job) for each in plan.arguments]
-        self.solved: dict[str, Any] = {}
-        self.outcome: Outcome = NOTHING
-        self.error: Exception | None = None
-        self.thread_is_running = False
-        self.left_open: tuple[object, ...] = ()
+        self.arguments = [reader.read(job) for reader in target.arguments]
+        self.has_begun = self.thread_is_running = False
 
     @property
     def inputs(self) -> Mapping[str, Any]:
-        # The handler's own come first, and so win.
-        pairs = reversed(list(zip(self.plan.arguments, self.arguments, strict=True)))
-        return {each.parameter.name: values[each.parameter.name] for of, values in pairs for each in of.inputs}
+        # Reversed, so that the handler's own parameter wins over a dependency's of the same name.
+        pairs = reversed(list(zip(self._target.arguments, self.arguments, strict=True)))
+        return {item.parameter.name: values[item.parameter.name] for reader, values in pairs for item in reader.inputs}
 
-    async def enter(self, solved: dict[str, Any]) -> None:
-        """The dependencies are open. Whatever goes wrong leaves as an `Exception`, so that they roll back."""
-        around, cancellation = self.plan.around, self.job.cancellation
-        resource = solved.pop(AROUND_RESOURCE, None)
-        self.solved, self.entered = solved, True
-        try:
-            cancellation.check()
-            if around is None:
-                self.outcome = await self.proceed()
-            elif self.obstacle is None:
-                self.outcome = await around(self, resource)
-            else:
-                self.outcome = await around.recall(self, resource, self.obstacle)
-        except BaseException as error:
-            raise self.failed(error)  # noqa: B904 - it is the same error, or chains it
-        finally:
-            cancellation.settle()
-
-    def failed(self, error: BaseException) -> Exception:
-        """Note the error of the handler or of a dependency, such as a failed commit, which another may swallow."""
-        self.job.cancellation.settle()
-        self.error = as_exception(error)
-        return self.error
+    async def run(self, dependencies: dict[str, Any]) -> Outcome:
+        """Call the handler with the values of its open dependencies, through `around` if there is one."""
+        self._dependencies, self.has_begun = dependencies, True
+        if (around := self._target.around) is None:
+            return await self.proceed()
+        with self.job.cancellation.interruptible():
+            return await around(self, dependencies.pop(AROUND_RESOURCE))
 
     async def proceed(self) -> Outcome:
-        plan, cancellation = self.plan, self.job.cancellation
-        try:
-            if plan.is_async:
-                returned = await plan.function(**self.solved, **self.arguments[0])
-            else:
-                returned = await self.in_thread(partial(plan.function, **self.solved, **self.arguments[0]))
-                if inspect.isawaitable(returned):  # An async function behind a decorator that hides it.
-                    returned = await returned
-        finally:
-            cancellation.settle()
-        cancellation.check()
-        return plan.results.outcome(returned, self.job)
+        target = self._target
+        with self.job.cancellation.interruptible():
+            returned = await target.executor.run(self, {**self._dependencies, **self.arguments[0]})
+        return target.results.outcome(returned, self.job)
 
     async def in_thread(self, function: Callable[[], _T]) -> _T:
-        result, was_cancellable = await self.to_thread(function)
-        if was_cancellable:
-            self.job.cancellation.allow()
-        return result
-
-    async def to_thread(self, function: Callable[[], _T]) -> tuple[_T, bool]:
-        """Leaves the run uncancellable, and says whether it was cancellable before."""
-        was_cancellable = self.job.cancellation.defer()
-        self.thread_is_running = True
-        result, error = await self.plan.threads.run(function)
-        self.thread_is_running = False
+        with self.job.cancellation.shielded():
+            self.thread_is_running = True
+            result, error = await self._target.threads.run(function)
+            self.thread_is_running = False
         if error is not None:
             raise as_exception(error)
-        return result, was_cancellable
-
-
-def as_exception(error: BaseException) -> Exception:
-    """An ordinary exception that stands for this one."""
-    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
-        error = error.exceptions[0]  # A task group wraps even a lone BpmnError.
-    if isinstance(error, Exception) and not isinstance(error, StopIteration | StopAsyncIteration):
-        return error
-    what = "was cancelled" if isinstance(error, asyncio.CancelledError) else f"raised {type(error).__name__}"
-    interrupted = JobInterrupted(f"the handler {what}")
-    interrupted.__cause__ = error
-    return interrupted
+        return result

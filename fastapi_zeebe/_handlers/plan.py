@@ -1,13 +1,14 @@
-"""All that is worked out once about a handler, so that a job does the least."""
+"""What is worked out once about a handler, at start-up, so that each job costs as little as possible."""
 
 import inspect
 from collections.abc import MutableMapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from fastapi_zeebe._handlers.call import AROUND_RESOURCE
+from fastapi_zeebe._handlers.call import AROUND_RESOURCE, Target
+from fastapi_zeebe._handlers.executors.base import LoopExecutor, ThreadExecutor
 from fastapi_zeebe._handlers.executors.threads import Threads
-from fastapi_zeebe._handlers.fastapi.dependencies import Overrides, StandIns, keyword
+from fastapi_zeebe._handlers.fastapi.dependencies import DependencyWrappers, Overrides, keyword
 from fastapi_zeebe._handlers.fastapi.route import JobRoute
 from fastapi_zeebe._handlers.inputs import Input, Reader
 from fastapi_zeebe._handlers.results import Results
@@ -32,56 +33,66 @@ class Host:
 
 
 class Plan:
-    """Opens nothing, so tools can make one without a lifespan. Raises `ConfigurationError` for a bad handler.
+    """How one handler is called, as read from its signature and those of its dependencies.
+
+    Making one opens nothing, so tools can do it without a lifespan. It raises `ConfigurationError` for a bad handler.
 
     Attributes:
-        inputs: The data that the handler and its dependencies read.
-        route: `None` for a handler without dependencies, which is called directly.
-        recall_route: Opens only what `around` needs.
-        overrides: The app's dependency overrides that it was made for.
+        target: What each `Call` needs.
+        inputs: The variables and task headers that the handler and its dependencies read.
+        route: Solves the dependencies. It is `None` for a handler without any, which is called directly.
+        recall_route: Opens only the dependency that `Target.around` needs.
+        overrides: The app's dependency overrides at the time that the plan was made.
     """
 
     def __init__(self, declaration: Declaration, options: JobOptions, host: Host) -> None:
         self.declaration = declaration
         self.options = options
         self.function = declaration.function
-        self.threads = host.threads
         self.overrides = dict(getattr(host.app, "dependency_overrides", {}))
-        self.around = around_of(self.function)
         try:
             self._read(declaration, options, host)
         except ConfigurationError as error:
             raise ConfigurationError(f"{declaration.name}: {error}") from error.__cause__
 
     def _read(self, declaration: Declaration, options: JobOptions, host: Host) -> None:
-        layers = list(layers_of(self.function))
-        if any(inspect.isgeneratorfunction(each) or inspect.isasyncgenfunction(each) for each in layers):
+        function, around = self.function, around_of(self.function)
+        layers = list(layers_of(function))
+        if any(inspect.isgeneratorfunction(layer) or inspect.isasyncgenfunction(layer) for layer in layers):
             raise ConfigurationError("a handler cannot yield: return its result")
-        self.is_async = any(map(inspect.iscoroutinefunction, layers))
-        self.results = Results(return_type_of(self.function), options.result, host.encoder)
-        stand_ins = StandIns(
+        is_async = any(map(inspect.iscoroutinefunction, layers))
+        self.results = Results(return_type_of(function), options.result, host.encoder)
+
+        wrappers = DependencyWrappers(
             host.job_overrides, self.overrides, camel=host.encoder.camel, is_task_listener=declaration.is_task_listener
         )
-        signature = stand_ins.signature_for(parameters_of(self.function))
-        dependencies = [stand_ins.marker_for(each) for each in declaration.dependencies]
-        if self.around is not None:
-            signature.append(keyword(AROUND_RESOURCE, default=stand_ins.marker_sharing(self.around.dependency)))
-        self.recall_route = JobRoute(signature[-1:], ()) if self.around is not None else None
+        signature = wrappers.signature_for(parameters_of(function))
+        dependencies = [wrappers.marker_for(marker) for marker in declaration.dependencies]
+        if around is not None:
+            signature.append(keyword(AROUND_RESOURCE, default=wrappers.marker_sharing(around.dependency)))
+        self.recall_route = JobRoute(signature[-1:], ()) if around is not None else None
         self.route = JobRoute(signature, dependencies) if signature or dependencies else None
-        self.needs_lifespan = stand_ins.needs_lifespan
-        self.arguments = stand_ins.arguments
-        self.inputs = [each for arguments in self.arguments for each in arguments.inputs]
+        self.needs_lifespan = wrappers.needs_lifespan
+
+        self.inputs = [item for arguments in wrappers.arguments for item in arguments.inputs]
         self.fetch, declared = _fetch(self.inputs, options, host.logged_variables)
-        for arguments in self.arguments:
+        for arguments in wrappers.arguments:
             arguments.prepare(declared)
         self.serial_reader = _serial_reader(self.inputs, options.serialize_by, declared)
-        if self.around is not None:
-            self.around.check({each.parameter.name for each in self.inputs})
+        if around is not None:
+            around.check({item.parameter.name for item in self.inputs})
+        self.target = Target(
+            executor=LoopExecutor(function) if is_async else ThreadExecutor(function),
+            arguments=wrappers.arguments,
+            results=self.results,
+            around=around,
+            threads=host.threads,
+        )
 
 
 def _fetch(inputs: list[Input], options: JobOptions, logged: Sequence[str]) -> tuple[Fetch, set[str]]:
-    names = [pair for each in inputs if each.kind != "header" for pair in each.names.items()]
-    everything = options.fetch_variables == "all" or any(each.kind == "all" for each in inputs)
+    names = [pair for item in inputs if item.kind != "header" for pair in item.names.items()]
+    everything = options.fetch_variables == "all" or any(item.kind == "all" for item in inputs)
     declared = {name for name, _ in names} | set(() if options.fetch_variables == "all" else options.fetch_variables)
     # Python's spelling is fetched too, only so that a mix-up can be told from an absent optional variable.
     return Fetch(None if everything else declared, also=(*logged, *(python for _, python in names))), declared
@@ -90,8 +101,8 @@ def _fetch(inputs: list[Input], options: JobOptions, logged: Sequence[str]) -> t
 def _serial_reader(inputs: list[Input], name: str | None, declared: set[str]) -> Reader | None:
     if name is None:
         return None
-    for each in inputs:
-        if each.parameter.name == name:
-            return each.reader(declared)
-    known = [each.parameter.name for each in inputs]
+    for item in inputs:
+        if item.parameter.name == name:
+            return item.reader(declared)
+    known = [item.parameter.name for item in inputs]
     raise ConfigurationError(f"serialize_by={name!r} is none of its parameters{suggestion(name, known)}")

@@ -24,6 +24,8 @@ class Timer(Protocol):
 
 
 class Clock:
+    """The real time. `now` is monotonic."""
+
     now: Callable[[], float] = time.monotonic
 
     def utcnow(self) -> datetime:

@@ -1,13 +1,10 @@
 """The seams between the layers, other than the backend."""
 
-from asyncio import AbstractEventLoop
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import AbstractAsyncContextManager
-from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-from fastapi_zeebe._model.clock import Clock
 from fastapi_zeebe._model.job import Fetch, Job
 from fastapi_zeebe._model.options import JobOptions, RateLimit
 from fastapi_zeebe._model.outcomes import Outcome
@@ -45,8 +42,14 @@ class Handler(Protocol):
     def serial_value(self, job: Job) -> str | None:
         """The value of `serialize_by`, or `None` if the job has no valid one."""
 
-    async def __call__(self, job: Job) -> Outcome:
-        """Return, or raise, only after every dependency has closed."""
+    def can_run(self, job: Job) -> bool:
+        """False if a dependency override that came after the poll needs more variables, or cannot work at all."""
+
+    async def run(self, job: Job) -> Outcome:
+        """Call middleware, dependencies and the function. Return, or raise, only after every dependency has closed."""
+
+    async def handle_exception(self, job: Job, error: Exception) -> Outcome:
+        """Give what `run` raised to the app's exception handlers. Return their result, or raise what they leave."""
 
 
 class Call(Protocol):
@@ -144,23 +147,3 @@ class Coordinator(Protocol):
         """
 
     async def aclose(self) -> None: ...
-
-
-@dataclass(kw_only=True)
-class Rig:
-    """What the test harness puts in `app.state.fastapi_zeebe_rig`, to run every `Zeebe` of the app its own way.
-
-    Attributes:
-        settings: These beat the keywords and the environment.
-        gateway: The embedded engine's REST face, which the harness owns.
-        middleware: Wraps each run, outside the app's own.
-    """
-
-    clock: Clock
-    gateway: Any
-    settings: Mapping[str, Any] = field(default_factory=dict)
-    middleware: Callable[[Job, Callable[..., Awaitable[Any]]], Awaitable[Any]] | None = None
-
-
-# For a `ZeebeClient` that the app opens by itself: the rig of the harness that runs the calling code, and its loop.
-surrounding_rig: ContextVar[tuple[Rig, AbstractEventLoop] | None] = ContextVar("fastapi_zeebe.rig", default=None)

@@ -1,12 +1,15 @@
 """The library's loggers, and the job's fields on every record that is made during a job."""
 
+import asyncio
 import logging
-import sys
-from collections.abc import Callable, Sequence
-from contextvars import ContextVar
+from collections.abc import Coroutine, Sequence
+from contextvars import Context, ContextVar
+from functools import cache, wraps
 from typing import Any
 
+from fastapi_zeebe._model.events import RunRecord
 from fastapi_zeebe._model.job import Job, running_job
+from fastapi_zeebe._model.outcomes import Fail
 from fastapi_zeebe._telemetry.tracing import trace_id
 
 log = logging.getLogger("fastapi_zeebe")
@@ -14,7 +17,38 @@ log = logging.getLogger("fastapi_zeebe")
 app_log = logging.getLogger("fastapi_zeebe.app")
 
 
+_LEVELS = {"failed": logging.WARNING, "lease_lost": logging.WARNING, "incident": logging.ERROR}
+
+
+def start_task(work: Coroutine[Any, Any, None], name: str, context: Context | None = None) -> asyncio.Task[None]:
+    """Start a background task. If it dies of an exception, that is logged."""
+    task = asyncio.create_task(work, name=name, context=context)
+    task.add_done_callback(_log_death)
+    return task
+
+
+def _log_death(task: asyncio.Task[None]) -> None:
+    if not task.cancelled() and (error := task.exception()):
+        log.error("the task %r died", task.get_name(), exc_info=error)
+
+
+class RunLog:
+    """A `RunObserver` that writes one closing record for each run."""
+
+    def started(self, run: RunRecord) -> None:
+        """Only the end is logged."""
+
+    def ended(self, run: RunRecord) -> None:
+        level = _LEVELS.get(run.status, logging.INFO)
+        if log.isEnabledFor(level) and run.status != "unreported":
+            reason = f": {run.outcome.message}" if isinstance(run.outcome, Fail) else ""
+            extra = {"outcome": run.status, "duration": run.ended_at - run.started_at}
+            log.log(level, "job %s of type %r: %s%s", run.job.key, run.job.type, run.status, reason, extra=extra)
+
+
 class JobFields:
+    """Picks the fields of a job that go on log records. `variables` is the setting `log_variables`."""
+
     def __init__(self, worker_name: str, variables: Sequence[str]) -> None:
         self._worker_name = worker_name
         self._variables = variables
@@ -45,37 +79,21 @@ class JobFields:
 job_fields: ContextVar[JobFields | None] = ContextVar("fastapi_zeebe.job_fields", default=None)
 
 
-class _Attributes(dict[str, Any]):
-    """A record's attributes, of which the app's own `extra={...}` may replace the ones that we added."""
+@cache
+def add_job_fields_to_records() -> None:
+    """From now on, a record that is made during a job carries its fields. Nothing changes outside a job.
 
-    added: Any = ()
+    A filter would reach only the handlers that exist now. And if a record factory had set a field, logging would
+    raise `KeyError` for an app's own `extra={"tenant_id": ...}`. So the fields are added after `makeRecord`.
+    """
+    make_record = logging.Logger.makeRecord
 
-    def __contains__(self, name: object) -> bool:
-        # makeRecord raises KeyError for an `extra` that the record has, so `extra={"tenant_id": ...}` would fail jobs.
-        if name in self.added and sys._getframe(1).f_code.co_name == "makeRecord":
-            return False
-        return super().__contains__(name)
-
-
-class _RecordFactory:
-    installed = False
-
-    def __init__(self, inner: Callable[..., logging.LogRecord]) -> None:
-        self._inner = inner
-
-    def __call__(self, *args: Any, **kwargs: Any) -> logging.LogRecord:
-        record = self._inner(*args, **kwargs)
+    @wraps(make_record)
+    def make_record_with_job_fields(*args: Any, **kwargs: Any) -> logging.LogRecord:
+        record = make_record(*args, **kwargs)
         job, fields = running_job.get(), job_fields.get()
         if job is not None and fields is not None:
-            added = fields.of(job)
-            record.__dict__ = attributes = _Attributes(added | record.__dict__)
-            attributes.added = tuple(added)  # A handler may pickle the record.
+            record.__dict__ = fields.of(job) | record.__dict__
         return record
 
-
-def add_job_fields_to_records() -> None:
-    """A factory, since a filter would reach only the handlers that exist now. It changes nothing outside a job."""
-    current = logging.getLogRecordFactory()
-    if not _RecordFactory.installed or current is logging.LogRecord:
-        _RecordFactory.installed = True
-        logging.setLogRecordFactory(_RecordFactory(current))
+    logging.Logger.makeRecord = make_record_with_job_fields  # type: ignore[method-assign]

@@ -8,6 +8,9 @@ from weakref import WeakKeyDictionary
 from opentelemetry import metrics
 from opentelemetry.metrics import CallbackOptions, MeterProvider, Observation
 
+from fastapi_zeebe._model.events import RunRecord
+from fastapi_zeebe._model.outcomes import Fail
+
 Reading: TypeAlias = tuple[str, float, Mapping[str, str]]
 """A gauge's name, its value and its labels."""
 
@@ -24,6 +27,7 @@ _COUNTERS = {
     "deferred": "Jobs left open for a later completion",
     "leases_lost": "Jobs that the engine may have given to another worker, or no longer had",
 }
+_COUNTER_OF_STATUS = {"bpmn_error": "bpmn_errors", "incident": "incidents", "lease_lost": "leases_lost"}
 
 # An instrument and its callback last as long as their provider, which may see many lifespans.
 _gauges: WeakKeyDictionary[MeterProvider, dict[str, list[Source]]] = WeakKeyDictionary()
@@ -88,7 +92,7 @@ def _reader(name: str, sources: list[Source]) -> Callable[[CallbackOptions], Ite
 
 
 class JobMetrics:
-    """The metrics of one job type. `counts` are kept with or without an SDK, for the admin routes."""
+    """The metrics of one job type, and a `RunObserver`. `counts` are kept even without an SDK, for the admin routes."""
 
     def __init__(self, shared: Metrics, job_type: str) -> None:
         self._shared = shared
@@ -102,17 +106,21 @@ class JobMetrics:
         if self._shared.enabled:
             self._shared.counters[name].add(amount, self.labels)
 
-    def ran(self, latency: float, duration: float, outcome: str) -> None:
-        if self._shared.enabled:
-            labels: dict[str, Any] = self.labels | {"messaging.operation.name": "process", "outcome": outcome}
-            self._shared.latency.record(latency, self.labels)
-            self._shared.duration.record(duration, labels)
+    def started(self, run: RunRecord) -> None:
+        """All is measured at the end."""
 
-    def failed(self, retries_left: int) -> None:
-        self.count("failed")
-        self._shared.retries_left.record(retries_left, self.labels)
-        if not retries_left:
-            self.count("incidents")
+    def ended(self, run: RunRecord) -> None:
+        if run.status == "unreported":
+            return
+        self.count(_COUNTER_OF_STATUS.get(run.status, run.status))
+        if run.status == "incident":
+            self.count("failed")
+        if self._shared.enabled:
+            labels: dict[str, Any] = self.labels | {"messaging.operation.name": "process", "outcome": run.status}
+            self._shared.latency.record(run.started_at - run.activated_at, self.labels)
+            self._shared.duration.record(run.ended_at - run.started_at, labels)
+            if isinstance(run.outcome, Fail):
+                self._shared.retries_left.record(run.outcome.retries, self.labels)
 
     def left_over(self, fate: str) -> None:
         self._shared.drain_leftovers.add(1, self.labels | {"fate": fate})

@@ -8,7 +8,9 @@ from opentelemetry import context, trace
 from opentelemetry.trace import Link, Span, SpanKind, StatusCode, TracerProvider
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
+from fastapi_zeebe._model.events import RunRecord
 from fastapi_zeebe._model.job import MESSAGE_TRACE, START_ID, TRACEPARENT, TRACESTATE, Job
+from fastapi_zeebe._model.outcomes import Fail, ThrowError
 
 # Not the app's global propagator, which would write baggage into the process.
 _W3C = TraceContextTextMapPropagator()
@@ -16,6 +18,8 @@ _NO_PARENT = context.Context()
 
 
 class Tracing:
+    """Makes the spans of jobs and of client calls. `system` names the engine."""
+
     def __init__(self, provider: TracerProvider | None, system: str) -> None:
         self._provider = provider
         self.system = system
@@ -77,6 +81,28 @@ class Tracing:
             except Exception as error:
                 mark_failed(span, type(error).__name__)
                 raise
+
+
+class RunSpans:
+    """A `RunObserver` that gives each run a span, from the handler's start to the end of the report."""
+
+    def __init__(self, tracing: Tracing) -> None:
+        self._tracing = tracing
+        self._open: dict[RunRecord, Span] = {}
+
+    def started(self, run: RunRecord) -> None:
+        if self._tracing.enabled:
+            self._open[run] = self._tracing.start_job(run.job)
+
+    def ended(self, run: RunRecord) -> None:
+        if (span := self._open.pop(run, None)) is None:
+            return
+        span.set_attribute("zeebe.job.outcome", run.status)
+        if isinstance(run.outcome, Fail):
+            mark_failed(span, run.outcome.error_type or run.status, run.outcome.message)
+        elif isinstance(run.outcome, ThrowError):
+            span.set_attribute("zeebe.job.error_code", run.outcome.code)
+        span.end()
 
 
 def mark_failed(span: Span, error_type: str, description: str | None = None) -> None:

@@ -1,17 +1,18 @@
-"""From how a run ended to what the engine is told."""
+"""Deciding what the engine is told about a run that did not return a result. Nothing here does any I/O."""
 
 import sysconfig
 import traceback
 from dataclasses import replace
 from pathlib import Path
 
-from fastapi_zeebe._model.cancellation import Cause, JobInterrupted
-from fastapi_zeebe._model.errors import InvalidVariables, VariableNotFetched
+from fastapi_zeebe._model.cancellation import Cause
+from fastapi_zeebe._model.errors import EngineRejected, InvalidVariables, VariableNotFetched, ZeebeError
 from fastapi_zeebe._model.job import FAILURES, Job
 from fastapi_zeebe._model.options import JobOptions
 from fastapi_zeebe._model.outcomes import (
     CHOSEN,
     BpmnError,
+    Complete,
     Fail,
     HandBack,
     Incident,
@@ -20,76 +21,103 @@ from fastapi_zeebe._model.outcomes import (
     Snooze,
     ThrowError,
 )
+from fastapi_zeebe._telemetry.logs import app_log
 from fastapi_zeebe._telemetry.tracing import trace_id
 from fastapi_zeebe._variables.encoding import Encoder
-
-INTENDED = (*CHOSEN, InvalidVariables)
+from fastapi_zeebe._worker.masking import masked
 
 _PACKAGE = str(Path(__file__).parents[1])
 
 
-def decide(error: BaseException, job: Job, options: JobOptions, encoder: Encoder, *, details: bool) -> Outcome:
-    """The outcome of a run that raised. Only a message that the app wrote for the engine goes verbatim."""
-    name = type(error).__name__
-    if isinstance(error, BpmnError):
-        if job.kind in ("execution_listener", "task_listener"):
-            # The engine would refuse it, and deliver the job again for ever.
-            return incident(job, f"a listener cannot throw a BPMN error ({error.code})", name)
+class Decider:
+    """The one place where an exception, a cancellation or a refusal becomes an outcome, for one job type.
+
+    Only a message that the app wrote for the engine is sent as it is, unless `error_details` is on.
+    """
+
+    def __init__(self, options: JobOptions, encoder: Encoder, *, error_details: bool) -> None:
+        self._options = options
+        self._encoder = encoder
+        self._error_details = error_details
+
+    def raised(self, job: Job, error: BaseException) -> Outcome:
+        """The handler, a dependency or middleware raised, and no exception handler gave a result instead."""
+        if not isinstance(error, (*CHOSEN, InvalidVariables)):
+            app_log.error("job %s of type %r raised %s", job.key, job.type, type(error).__name__, exc_info=error)
         try:
-            return ThrowError(error.code, str(error.message), encoder.variables(error.variables))
-        except InvalidVariables as invalid:
-            return incident(job, f"BPMN error {error.code}: {invalid}", type(invalid).__name__)
-    if isinstance(error, Snooze):
-        return HandBack(error.after)
-    if isinstance(error, Incident | InvalidVariables):
-        return incident(job, str(error) or name, name)
-    if isinstance(error, Retry):
-        return retry(job, options, str(error) or name, name, error.after)
-    if isinstance(error, VariableNotFetched) and not details:
-        return retry(job, options, f"{_describe(error, False)}: {_unfetched(error)}", name)
-    return retry(job, options, _describe(error, details), name)
+            return self._outcome_of(job, error)
+        except Exception as unreadable:  # The app's own subclass of an outcome can break in any way.
+            app_log.exception("job %s of type %r raised an exception that cannot be read", job.key, job.type)
+            return self._retry(job, _describe(unreadable, with_text=False), type(unreadable).__name__)
+
+    def cancelled(self, job: Job, cause: Cause) -> Outcome | None:
+        """The worker interrupted the run. `None` means that there is no job left to report on."""
+        if cause is Cause.TIMED_OUT:
+            return self._retry(job, f"the run passed max_runtime ({self._options.max_runtime:g} s)", "TimeoutError")
+        return HandBack() if cause is Cause.SHUTDOWN else None
+
+    def abandoned(self, job: Job) -> Fail:
+        """The run could not be interrupted, and has not ended."""
+        limit = self._options.max_runtime
+        message = f"the run was abandoned: it was still open one lease after max_runtime ({limit:g} s)"
+        return self._retry(job, message, "TimeoutError")
+
+    def refused(self, job: Job, result: Complete | ThrowError, error: ZeebeError) -> Fail:
+        """The engine, or something in front of it, will never take the result."""
+        reason = str(error)
+        if isinstance(error, EngineRejected) and error.detail:
+            reason = reason.replace(error.detail, masked(error.detail, result.variables))
+        return _incident(job, f"the result was not accepted: {reason}", type(error).__name__)
+
+    def _outcome_of(self, job: Job, error: BaseException) -> Outcome:
+        name = type(error).__name__
+        if isinstance(error, BpmnError):
+            if job.kind in ("execution_listener", "task_listener"):
+                # The engine would refuse it, and deliver the job again for ever.
+                return _incident(job, f"a listener cannot throw a BPMN error ({error.code})", name)
+            try:
+                return ThrowError(error.code, str(error.message), self._encoder.variables(error.variables))
+            except InvalidVariables as invalid:
+                return _incident(job, f"BPMN error {error.code}: {invalid}", type(invalid).__name__)
+        if isinstance(error, Snooze):
+            return HandBack(error.after)
+        if isinstance(error, Incident | InvalidVariables):
+            return _incident(job, str(error) or name, name)
+        if isinstance(error, Retry):
+            return self._retry(job, str(error) or name, name, error.after)
+        if isinstance(error, VariableNotFetched) and not self._error_details:
+            return self._retry(job, f"{_describe(error, with_text=False)}: {_describe_unfetched(error)}", name)
+        return self._retry(job, _describe(error, with_text=self._error_details), name)
+
+    def _retry(self, job: Job, message: str, error_type: str, after: float | None = None) -> Fail:
+        delay = self._options.backoff.delay(job.failures) if after is None else after
+        return _failure(job, max(job.retries - 1, 0), message, delay, error_type)
 
 
-def decide_cancelled(cause: Cause, job: Job, options: JobOptions) -> Outcome | None:
-    """`None` where there is no job left to report on."""
-    if cause is Cause.TIMED_OUT:
-        return retry(job, options, f"the run passed max_runtime ({options.max_runtime:g} s)", "TimeoutError")
-    return HandBack() if cause is Cause.SHUTDOWN else None
-
-
-def retry(job: Job, options: JobOptions, message: str, error_type: str, after: float | None = None) -> Fail:
-    delay = options.backoff.delay(job.failures) if after is None else after
-    return _failure(job, max(job.retries - 1, 0), message, delay, error_type)
-
-
-def incident(job: Job, message: str, error_type: str) -> Fail:
+def _incident(job: Job, message: str, error_type: str) -> Fail:
     return replace(_failure(job, 0, message, 0, error_type), is_about_the_job=True)
-
-
-def original(error: BaseException) -> BaseException:
-    """What the app raised, where that was no `Exception` and travelled through its dependencies as one."""
-    return error.__cause__ if isinstance(error, JobInterrupted) and error.__cause__ else error
 
 
 def _failure(job: Job, retries: int, message: str, delay: float, error_type: str) -> Fail:
     return Fail(retries, message, delay if retries else 0, {FAILURES: f"{job.key}:{job.failures + 1}"}, error_type)
 
 
-def _unfetched(error: VariableNotFetched) -> str:
-    """The name is told only where the app's source spells it out, since it might else come from the data."""
+def _describe_unfetched(error: VariableNotFetched) -> str:
+    """Name the variable only if the app's source spells it out. Otherwise the name might come from the data."""
     frames = traceback.walk_tb(error.__traceback__)
     if any(error.variable in frame.f_code.co_consts for frame, _ in frames):
         return str(error)
     return "a variable was not fetched: add it to fetch_variables"
 
 
-def _describe(error: BaseException, with_text: bool) -> str:
+def _describe(error: BaseException, *, with_text: bool) -> str:
+    """The exception's class, the last place in the app's own code that it passed through, and the trace id."""
     frames = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
     # Code that a library generates has a name in angle brackets.
     libraries = (_PACKAGE, "<", sysconfig.get_path("purelib"), sysconfig.get_path("stdlib"))
-    own = [each for each in frames if not each[0].co_filename.startswith(libraries)]
+    app_frames = [(code, line) for code, line in frames if not code.co_filename.startswith(libraries)]
     text = type(error).__name__
-    for code, line in (own or frames)[-1:]:
+    for code, line in (app_frames or frames)[-1:]:
         text += f" at {Path(code.co_filename).name}:{line} in {code.co_name}"
     if trace := trace_id():
         text += f" (trace {trace})"

@@ -5,7 +5,6 @@ import math
 from contextvars import Context
 
 from fastapi_zeebe._model.cancellation import Cause
-from fastapi_zeebe._model.deadline import sent_within
 from fastapi_zeebe._model.errors import Conflict, NotFound
 from fastapi_zeebe._model.job import Job
 from fastapi_zeebe._telemetry.logs import log
@@ -88,11 +87,11 @@ class Lease:
         sent, redeliveries = self._context.clock.now(), self.redeliveries
         try:
             # The call may wait for its turn or for a token, and must not reach the job's next holder.
-            async with sent_within(self.remaining()):
+            async with asyncio.timeout(self.remaining()):
                 await self._context.backend.renew(self._job, self._length, max(self.remaining() / 2, 0.05))
         except NotFound:
             self.lose()
-            self._job.cancellation.request(Cause.GONE)
+            self._job.cancellation.cancel(Cause.GONE)
         except Conflict:
             if redeliveries == self.redeliveries:  # Else the answer is about a lease that we have since replaced.
                 self.lose()

@@ -4,7 +4,6 @@ import asyncio
 from dataclasses import replace
 
 from fastapi_zeebe._model.clock import Alarm
-from fastapi_zeebe._model.deadline import sent_within
 from fastapi_zeebe._model.errors import (
     Conflict,
     EngineRejected,
@@ -20,9 +19,8 @@ from fastapi_zeebe._model.options import Backoff
 from fastapi_zeebe._model.outcomes import Complete, Defer, Fail, HandBack, Outcome, ThrowError
 from fastapi_zeebe._telemetry.logs import log
 from fastapi_zeebe._worker.context import WorkerContext, is_cancellation
-from fastapi_zeebe._worker.decide import incident
+from fastapi_zeebe._worker.decide import Decider
 from fastapi_zeebe._worker.lease import Lease
-from fastapi_zeebe._worker.masking import masked
 
 _PAUSE = Backoff(initial=0.05, factor=2, max=2)
 # An engine that renews a job's lease this often, yet takes its result at no attempt for this long, never will.
@@ -31,16 +29,13 @@ _HOPELESS_AFTER = 600
 _PLAIN_FAILURE = "the job failed, and the engine refused the failure's message or variables: see the worker's log"
 
 
-async def report(job: Job, lease: Lease, outcome: Outcome, context: WorkerContext) -> Outcome | None:
+async def report(job: Job, lease: Lease, outcome: Outcome, decider: Decider, context: WorkerContext) -> Outcome | None:
     """Gives what the engine was told in the end, or `None` where the job was no longer ours."""
     if isinstance(outcome, Complete | ThrowError):
         try:
             return await _report_result(job, lease, outcome, context)
         except (EngineRejected, InvalidVariables, OutcomeUnknown) as error:
-            reason = str(error)
-            if isinstance(error, EngineRejected) and error.detail:
-                reason = reason.replace(error.detail, masked(error.detail, outcome.variables))
-            outcome = incident(job, f"the result was not accepted: {reason}", type(error).__name__)
+            outcome = decider.refused(job, outcome, error)
     return await _release(job, lease, outcome, context)
 
 
@@ -87,7 +82,7 @@ async def _release(job: Job, lease: Lease, outcome: Fail | HandBack | Defer, con
             outcome = replace(outcome, retries=max(min(outcome.retries, job.retries - 1), 0))
         try:
             # The call may wait for its turn or for a token, and must not go out after the lease.
-            async with sent_within(lease.remaining()):
+            async with asyncio.timeout(lease.remaining()):
                 await _send_release(job, outcome, context)
             return outcome
         except NotFound:

@@ -1,33 +1,31 @@
 """One delivery of a job, from its arrival to its report."""
 
 import asyncio
-import logging
 import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from enum import Enum, auto
-from typing import TYPE_CHECKING
 
-from opentelemetry.trace import Span
-
-from fastapi_zeebe._model.cancellation import Cause
+from fastapi_zeebe._model.cancellation import Cause, as_exception, original_error
 from fastapi_zeebe._model.clock import Timer
+from fastapi_zeebe._model.events import RunObserver, RunRecord, RunStatus
 from fastapi_zeebe._model.job import Job, running_job
+from fastapi_zeebe._model.options import JobOptions
 from fastapi_zeebe._model.outcomes import Complete, Defer, Fail, HandBack, Outcome, ThrowError
-from fastapi_zeebe._telemetry.logs import app_log, log
-from fastapi_zeebe._telemetry.tracing import mark_failed
-from fastapi_zeebe._worker.decide import INTENDED, decide, decide_cancelled, original, retry
+from fastapi_zeebe._model.protocols import Handler
+from fastapi_zeebe._telemetry.logs import log
+from fastapi_zeebe._worker.context import WorkerContext
+from fastapi_zeebe._worker.decide import Decider
 from fastapi_zeebe._worker.lease import Lease
+from fastapi_zeebe._worker.limits.gate import Gate
 from fastapi_zeebe._worker.report import report
 
-if TYPE_CHECKING:
-    from fastapi_zeebe._worker.slots import Runner
-
-# By the type of what was reported: the run's outcome in logs and spans, and its counter.
-_NAMES: dict[type, tuple[str, str]] = {
-    Complete: ("completed", "completed"),
-    ThrowError: ("bpmn_error", "bpmn_errors"),
-    HandBack: ("handed_back", "handed_back"),
-    Defer: ("deferred", "deferred"),
-    type(None): ("lease_lost", "leases_lost"),
+_STATUS_OF: dict[type, RunStatus] = {
+    Complete: "completed",
+    ThrowError: "bpmn_error",
+    HandBack: "handed_back",
+    Defer: "deferred",
+    type(None): "lease_lost",
 }
 
 
@@ -35,186 +33,191 @@ class Stage(Enum):
     WAITING = auto()  # For a slot, or for its turn among the jobs with its value of serialize_by.
     RUNNING = auto()
     REPORTING = auto()
-    ABANDONED = auto()  # Still running, but failed already.
-    DONE = auto()
+    REPORTED = auto()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RunSetup:
+    """What all the runs of one job type share.
+
+    Attributes:
+        on_decided: Called when a run has its outcome and begins to report it.
+        on_ended: Called when its report is over. For an abandoned run, also when its handler returns at last.
+    """
+
+    handler: Handler
+    options: JobOptions
+    gate: Gate
+    decider: Decider
+    observers: Sequence[RunObserver]
+    worker: WorkerContext
+    on_decided: Callable[["Run", Outcome | None], None]
+    on_ended: Callable[["Run"], None]
 
 
 class Run:
+    """Takes one job through its stages, and keeps its lease meanwhile.
+
+    Attributes:
+        handler_is_running: It is true in the stage `RUNNING`, and stays true for a run that was abandoned.
+        decided_at: When the run got its outcome.
+    """
+
     __slots__ = (
-        "_activated_at",
-        "_due",
-        "_runner",
-        "_span",
+        "_context",
+        "_setup",
+        "_stage_ends_at",
+        "_task",
         "_timer",
-        "_variables",
+        "_timer_due",
+        "decided_at",
+        "handler_is_running",
         "job",
         "lease",
-        "limit_at",
+        "record",
         "stage",
-        "started_at",
-        "task",
     )
 
-    def __init__(self, job: Job, runner: "Runner", now: float) -> None:
+    def __init__(self, job: Job, setup: RunSetup, now: float) -> None:
         self.job = job
-        self.lease = Lease(job, runner.options.lease, runner.context, now)
+        self.lease = Lease(job, setup.options.lease, setup.worker, now)
+        self.record = RunRecord(job, now)
         self.stage = Stage.WAITING
-        self.task: asyncio.Task[None] | None = None
-        self.started_at = now
-        self.limit_at = math.inf  # When the current stage has lasted too long.
-        self._activated_at = now - job.age
-        self._runner = runner
-        self._span: Span | None = None
+        self.handler_is_running = False
+        self.decided_at = now
+        self._setup = setup
+        self._task: asyncio.Task[None] | None = None
         self._timer: Timer | None = None
-        self._due = math.inf
-        self._variables = runner.context.variables.copy()
-        self._variables.run(running_job.set, job)
+        self._timer_due = self._stage_ends_at = math.inf
+        self._context = setup.worker.context_variables.copy()
+        self._context.run(running_job.set, job)
 
     def wait(self, patience: float) -> None:
-        """Keep the lease, and go back to the engine unless started within that many seconds."""
-        self.limit_at = self._runner.context.clock.now() + patience
-        self.watch()
+        """Keep the lease, and hand the job back unless it is started within `patience` seconds."""
+        self._stage_ends_at = self._setup.worker.clock.now() + patience
+        self._set_timer()
 
     def start(self, now: float) -> None:
-        self.stage = Stage.RUNNING
-        self.started_at = now
-        self.limit_at = now + self._runner.options.max_runtime
-        self.task = asyncio.create_task(self._run(), name=self._runner.task_name, context=self._variables)
-        self.watch()
+        self.stage, self.handler_is_running = Stage.RUNNING, True
+        self._stage_ends_at = now + self._setup.options.max_runtime
+        self._task = asyncio.create_task(self._run(), name=f"zeebe job {self.job.type}", context=self._context)
+        self._set_timer()
 
     def hand_back(self, after: float = 0) -> None:
-        """Return a job that has not started."""
-        self.stage = Stage.REPORTING
-        self.limit_at = math.inf
-        self._runner.reporting += 1
-        self.task = self._runner.context.spawn(self._finish(HandBack(after)), "zeebe hand-back", self._variables)
-        self.watch()
+        """Return a job that has not started. The engine may deliver it again `after` that many seconds."""
+        self._report_in_background(HandBack(after), "zeebe hand-back")
 
-    def watch(self) -> None:
-        """Make sure that the run's one timer fires no later than the next thing that is due."""
-        due = min(self.limit_at, self.lease.renew_at)
-        if due < self._due:
-            self.stop_watching()
-            clock = self._runner.context.clock
-            self._due = due
-            # Event loops round to milliseconds, and would fire just before the time.
-            self._timer = clock.call_later(max(due - clock.now(), 0) + 0.001, self._tick)
+    def take_over(self, delivery: Job) -> None:
+        """The engine has delivered this job again. Carry on under the new lease."""
+        self.lease.take_over(delivery)
+        self._set_timer()
 
-    def stop_watching(self) -> None:
-        if self._timer is not None:
-            self._timer.cancel()
-        self._timer, self._due = None, math.inf
-
-    def _tick(self) -> None:
-        self._timer, self._due = None, math.inf
-        runner = self._runner
-        now = runner.context.clock.now()
-        if now >= self.limit_at:
-            if self.stage is Stage.WAITING:
-                runner.waited_too_long(self)
-            elif now < (last := self.started_at + runner.options.max_runtime + runner.options.lease):
-                self.limit_at = last
-                self.job.cancellation.request(Cause.TIMED_OUT)
-            else:
-                self._abandon()
-        self.lease.renew_if_due(now, self._variables)
-        self.watch()
-
-    def _abandon(self) -> None:
-        runner = self._runner
-        self.stage = Stage.ABANDONED
-        self.limit_at = math.inf
-        self.job.cancellation.request(Cause.TIMED_OUT)  # A blocked event loop may have slept through max_runtime.
-        runner.abandoned += 1
-        runner.reporting += 1
-        message = (
-            f"the run was abandoned: it was still open one lease after max_runtime ({runner.options.max_runtime:g} s)"
-        )
-        failure = retry(self.job, runner.options, message, "TimeoutError")
-        runner.limits.record(self, failure)
-        runner.context.spawn(self._finish(failure), "zeebe abandonment", self._variables)
+    def close(self) -> asyncio.Task[None] | None:
+        """Leave the job to its lease. If its own task is reporting, give that to be cancelled."""
+        self._cancel_timer()
+        return self._task if self.stage is Stage.REPORTING and not self.handler_is_running else None
 
     async def _run(self) -> None:
-        runner, context = self._runner, self._runner.context
-        outcome: Outcome | None = None
+        outcome = await self._call_handler()
+        self.handler_is_running = False
+        if self.stage is Stage.RUNNING:
+            self._begin_report(outcome)
+            await self._report(outcome)
+        else:  # It was abandoned, and its failure has been reported without it.
+            self._setup.on_ended(self)
+        self._task = None
+
+    async def _call_handler(self) -> Outcome | None:
+        job, setup = self.job, self._setup
         # The runs before it in its batch may have blocked the event loop since `start`.
-        self.started_at = context.clock.now()
-        self.limit_at = self.started_at + runner.options.max_runtime
+        self.record.started_at = now = setup.worker.clock.now()
+        self._stage_ends_at = now + setup.options.max_runtime
+        if self.lease.deadline <= now:
+            return None  # Another worker may have the job by now.
+        if not setup.handler.can_run(job):
+            return HandBack()
         try:
-            if self.lease.deadline <= self.started_at:
-                pass  # Another worker may have it by now.
-            elif runner.limits.admits_each and not await runner.limits.admit(self):
-                outcome = HandBack()
-            else:
-                if context.tracing.enabled:
-                    self._span = context.tracing.start_job(self.job)
-                outcome = await runner.handler(self.job)
+            if setup.gate.checks_each_start and not await setup.gate.admit(job):
+                return HandBack()
+            for observer in setup.observers:
+                observer.started(self.record)
+            return await setup.handler.run(job)
         except BaseException as error:
-            outcome = self._decide(error)
-        abandoned = self.stage is Stage.ABANDONED
-        if not abandoned:
-            self.stage = Stage.REPORTING
-            self.limit_at = math.inf
-            runner.reporting += 1
-            runner.limits.record(self, outcome)
-        runner.free_slot(self, abandoned=abandoned)
-        if not abandoned:
-            await self._finish(outcome)
+            return await self._decide(as_exception(error))
 
-    def _decide(self, raised: BaseException) -> Outcome | None:
-        job, options, context = self.job, self._runner.options, self._runner.context
-        job.cancellation.settle()
-        if job.cancellation.cause is not None:
-            return decide_cancelled(job.cancellation.cause, job, options)
-        error = original(raised)
-        if not isinstance(error, INTENDED):
-            app_log.error("job %s of type %r raised %s", job.key, job.type, type(error).__name__, exc_info=error)
+    async def _decide(self, error: Exception) -> Outcome | None:
+        job, setup = self.job, self._setup
+        self.record.error = error
+        if (cause := job.cancellation.cause) is not None:
+            return setup.decider.cancelled(job, cause)
         try:
-            return decide(error, job, options, context.encoder, details=context.settings.error_details)
-        except Exception as unreadable:  # The app's own subclass of an outcome can break in any way.
-            app_log.exception("job %s of type %r raised an exception that cannot be read", job.key, job.type)
-            return decide(unreadable, job, options, context.encoder, details=False)
+            return await setup.handler.handle_exception(job, error)
+        except BaseException as unhandled:
+            return setup.decider.raised(job, original_error(unhandled))
 
-    async def _finish(self, outcome: Outcome | None) -> None:
-        runner, context = self._runner, self._runner.context
-        sent_at = context.clock.now()
+    def _begin_report(self, outcome: Outcome | None) -> None:
+        self.stage, self._stage_ends_at = Stage.REPORTING, math.inf
+        self.decided_at = self._setup.worker.clock.now()
+        self._setup.on_decided(self, outcome)
+
+    def _report_in_background(self, outcome: Outcome, task_name: str) -> None:
+        self._begin_report(outcome)
+        self._setup.worker.spawn(self._report(outcome), task_name, self._context)
+        self._set_timer()
+
+    async def _report(self, outcome: Outcome | None) -> None:
+        setup, record = self._setup, self.record
         try:
-            if not context.closed:
-                reported = outcome and await report(self.job, self.lease, outcome, context)
-                if type(reported) is Complete and self.lease.remaining() <= 0:
-                    runner.completed_late.add(self.job.key)
-                self._record(reported)
+            if not setup.worker.closed:
+                record.outcome = outcome and await report(self.job, self.lease, outcome, setup.decider, setup.worker)
+                record.status = _status_of(record.outcome)
         except Exception:
             log.exception("job %s could not be reported, and is left to its lease", self.job.key)
         finally:
-            if self._span is not None:
-                self._span.end()
-            self.stop_watching()
+            self.stage, record.ended_at = Stage.REPORTED, setup.worker.clock.now()
+            self._cancel_timer()
+            setup.on_ended(self)
             self.lease.lose()
-            if self.stage is not Stage.ABANDONED:
-                self.stage, self.task = Stage.DONE, None
-            runner.reported(self, context.clock.now() - sent_at)
+            for observer in setup.observers:
+                observer.ended(record)
+            record.error = None  # Its traceback refers to this run, and would keep it until a garbage collection.
 
-    def _record(self, reported: Outcome | None) -> None:
-        metrics, span = self._runner.metrics, self._span
-        level, reason = logging.INFO, ""
-        if isinstance(reported, Fail):
-            name, level = ("failed", logging.WARNING) if reported.retries else ("incident", logging.ERROR)
-            reason = f": {reported.message}"
-            metrics.failed(reported.retries)
-            if span is not None:
-                mark_failed(span, reported.error_type or name, reported.message)
-        else:
-            name, counter = _NAMES[type(reported)]
-            metrics.count(counter)
-            if reported is None:
-                level = logging.WARNING
-        duration = self._runner.context.clock.now() - self.started_at
-        metrics.ran(self.started_at - self._activated_at, duration, name)
-        if span is not None:
-            span.set_attribute("zeebe.job.outcome", name)
-            if isinstance(reported, ThrowError):
-                span.set_attribute("zeebe.job.error_code", reported.code)
-        if log.isEnabledFor(level):
-            extra = {"outcome": name, "duration": duration}
-            log.log(level, "job %s of type %r: %s%s", self.job.key, self.job.type, name, reason, extra=extra)
+    def _set_timer(self) -> None:
+        """A run has one timer, for the end of its stage or the renewal of its lease, whichever comes first."""
+        due = min(self._stage_ends_at, self.lease.renew_at)
+        if due < self._timer_due:
+            self._cancel_timer()
+            clock = self._setup.worker.clock
+            self._timer_due = due
+            # Event loops round to milliseconds, and would fire just before the time.
+            self._timer = clock.call_later(max(due - clock.now(), 0) + 0.001, self._on_timer)
+
+    def _cancel_timer(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+        self._timer, self._timer_due = None, math.inf
+
+    def _on_timer(self) -> None:
+        self._timer, self._timer_due = None, math.inf
+        now = self._setup.worker.clock.now()
+        if now >= self._stage_ends_at:
+            if self.stage is Stage.WAITING:
+                self.hand_back()
+            else:
+                self._time_out(now)
+        self.lease.renew_if_due(now, self._context)
+        self._set_timer()
+
+    def _time_out(self, now: float) -> None:
+        """Cancel the run at `max_runtime`, and abandon it if it is still open one lease later."""
+        options = self._setup.options
+        self.job.cancellation.cancel(Cause.TIMED_OUT)
+        self._stage_ends_at = self.record.started_at + options.max_runtime + options.lease
+        if now >= self._stage_ends_at:
+            self._report_in_background(self._setup.decider.abandoned(self.job), "zeebe abandonment")
+
+
+def _status_of(reported: Outcome | None) -> RunStatus:
+    if isinstance(reported, Fail):
+        return "failed" if reported.retries else "incident"
+    return _STATUS_OF[type(reported)]

@@ -1,150 +1,223 @@
 """The jobs of one type that this process holds, and the slots that they run in."""
 
 import asyncio
+import math
 from collections import deque
+from collections.abc import Callable
+from functools import partial
 
 from fastapi_zeebe._model.cancellation import Cause
-from fastapi_zeebe._model.clock import Alarm
 from fastapi_zeebe._model.job import Job
+from fastapi_zeebe._model.outcomes import Complete, Outcome
 from fastapi_zeebe._model.protocols import Handler
+from fastapi_zeebe._telemetry.logs import RunLog
 from fastapi_zeebe._telemetry.metrics import JobMetrics
+from fastapi_zeebe._telemetry.tracing import RunSpans
 from fastapi_zeebe._worker.context import WorkerContext
-from fastapi_zeebe._worker.limits.gate import Limits
-from fastapi_zeebe._worker.limits.serial import Lines
-from fastapi_zeebe._worker.run import Run, Stage
+from fastapi_zeebe._worker.decide import Decider
+from fastapi_zeebe._worker.limits.gate import Credit, Gate
+from fastapi_zeebe._worker.limits.serial import SerialQueues
+from fastapi_zeebe._worker.run import Run, RunSetup, Stage
 
 _SMOOTHING = 0.1
 
 
-class Runner:
-    """`alarm` wakes the type's poller whenever more jobs might be wanted.
+class Slots:
+    """The one owner of a job type's runs and of every count of them.
 
-    `completed_late` has the jobs that were completed past their lease since the latest poll was sent. The engine
-    may have given them to that poll just before.
+    A job source asks it for `credit`, and gives it jobs with `deliver`. `on_change` is called whenever there may be
+    more credit. A run reports back through two callbacks, `_on_decided` and `_on_ended`.
     """
 
-    def __init__(self, handler: Handler, limits: Limits, alarm: Alarm, context: WorkerContext) -> None:
-        self.handler = handler
-        self.options = handler.options
-        self.limits = limits
-        self.context = context
-        self.metrics = JobMetrics(context.metrics, handler.type)
-        self.task_name = f"zeebe job {handler.type}"
-        self.stopping = False
-        self.reporting = self.abandoned = 0
-        self.running: set[Run] = set()
-        self.completed_late: set[str] = set()
-        self.run_time: float | None = None
+    def __init__(
+        self, handler: Handler, gate: Gate, metrics: JobMetrics, worker: WorkerContext, on_change: Callable[[], None]
+    ) -> None:
+        self._handler = handler
+        self._size = handler.options.concurrency
+        self._gate = gate
+        self._metrics = metrics
+        self._worker = worker
+        self._on_change = on_change
+        self._run_setup = RunSetup(
+            handler=handler,
+            options=handler.options,
+            gate=gate,
+            decider=Decider(handler.options, worker.encoder, error_details=worker.settings.error_details),
+            observers=(RunLog(), metrics, RunSpans(worker.tracing), *worker.observers),
+            worker=worker,
+            on_decided=self._on_decided,
+            on_ended=self._on_ended,
+        )
+        self._serial_queues = SerialQueues(handler, worker, partial(self._start_or_queue, patience=math.inf), on_change)
+
+        self._by_key: dict[str, Run] = {}  # Each run from its arrival to the end of its report.
+        self._queue: deque[Run] = deque()  # Those that wait for a slot.
+        self._running: set[Run] = set()  # Those that have a slot, abandoned ones included.
+        self._abandoned: set[Run] = set()
+        self._reporting: set[Run] = set()
+        # Keys of the jobs that were completed after their lease had ended, since credit was last given. The engine
+        # may have put them in the answer to the current poll just before.
+        self._completed_late: set[str] = set()
+
+        # Moving averages, in seconds.
+        self._run_time: float | None = None
         self._round_trip = 0.0
-        self._alarm = alarm
-        self._held: dict[str, Run] = {}
-        self._queue: deque[Run] = deque()
-        self._lines = Lines(self) if self.options.serialize_by else None
-        self._emptied = asyncio.Event()
+
+        self._report_ended = asyncio.Event()
+        self.stopping = False
+
+    @property
+    def running(self) -> int:
+        return len(self._running)
+
+    @property
+    def abandoned(self) -> int:
+        return len(self._abandoned)
+
+    @property
+    def reporting(self) -> int:
+        return len(self._reporting)
 
     @property
     def waiting(self) -> int:
-        return sum(run.stage is Stage.WAITING for run in list(self._held.values()))
+        return sum(run.stage is Stage.WAITING for run in list(self._by_key.values()))
 
     @property
-    def unadmitted(self) -> int:
-        """Jobs that will start soon, and that the limits have not counted yet."""
-        return len(self._queue) + len(self.running) - self.abandoned - self.limits.admitted
+    def is_empty(self) -> bool:
+        """Every job has been reported. An abandoned handler may still be running."""
+        return not self._by_key and not self._reporting
 
-    def wanted(self, *, backlog: bool) -> int:
-        """How many jobs can start soon. With a `backlog` in the engine, some are fetched ahead."""
-        slots = self.options.concurrency
-        ahead = 0
-        if backlog and self.run_time is not None and self.options.rate_limit is None:
-            # One round trip's worth finishes while the poll is under way, and another until the next poll answers.
-            finishing = (slots - self.abandoned) * self._round_trip / max(self.run_time, 1e-6)
-            ahead = int(min(2 * finishing, slots - self.abandoned))
-        # Reports go before new jobs: once more wait than there are slots, each takes a job's place.
-        return slots + ahead - len(self.running) - len(self._queue) - max(0, self.reporting - slots - ahead)
+    async def credit(self, *, backlog: bool) -> Credit:
+        """How many jobs a source may fetch now. With a `backlog` in the engine, some are fetched ahead."""
+        wanted = self._wanted(backlog)
+        if wanted <= 0:
+            return Credit(0)
+        credit = await self._gate.credit(wanted, self._serial_queues.taking_lock)
+        if not self._gate.enabled:
+            self.hand_back_waiting()
+        self._completed_late.clear()
+        return Credit(0) if self.stopping else credit
 
-    def accept(self, jobs: list[Job], *, may_run: bool) -> None:
-        self.metrics.count("activated", len(jobs))
-        now = self.context.clock.now()
-        namespace = self.context.settings.idempotency_namespace
+    async def deliver(self, jobs: list[Job]) -> None:
+        """Take charge of jobs that a source has fetched. Those that may not run go back."""
+        worker = self._worker
+        worker.tracing.refresh()
+        worker.metrics.refresh()
+        self._metrics.count("activated", len(jobs))
+        now = worker.clock.now()  # Leases count from here, however long the gate takes to answer.
+        may_run = await self._gate.is_open() and not self.stopping
         for job in jobs:
-            if (earlier := self._held.get(job.key)) is not None:
-                if not earlier.lease.given_up and earlier.stage is not Stage.ABANDONED:
-                    earlier.lease.take_over(job)
-                    earlier.watch()
-                    continue
-                earlier.lease.lose()  # Whatever it has still to send would hit this delivery.
-            elif job.key in self.completed_late:
+            if self._is_known(job):
                 continue
-            job.namespace = namespace
-            self._held[job.key] = run = Run(job, self, now)
-            if self.stopping or not may_run:
+            job.namespace = worker.settings.idempotency_namespace
+            self._by_key[job.key] = run = Run(job, self._run_setup, now)
+            if not may_run:
                 run.hand_back()
-            elif self._lines is None or not self._lines.join(run):
-                self.enqueue(run, now, max(1, 2 * (self.run_time or 0)))
+            elif not (self._handler.options.serialize_by and self._serial_queues.add(run, self._run_time)):
+                self._start_or_queue(run, patience=max(1, 2 * (self._run_time or 0)))
 
-    def enqueue(self, run: Run, now: float, patience: float) -> None:
-        if len(self.running) < self.options.concurrency:
-            self.running.add(run)
-            run.start(now)
+    def hand_back_waiting(self) -> None:
+        """Return every job that has not started, with its retries intact."""
+        for run in list(self._by_key.values()):
+            if run.stage is Stage.WAITING:
+                run.hand_back()
+
+    def stop(self) -> None:
+        """Start no more jobs."""
+        self.stopping = True
+        self.hand_back_waiting()
+
+    def interrupt(self) -> None:
+        """The drain's time is up, so cancel what still runs."""
+        for run in self._by_key.values():
+            if run.stage is Stage.RUNNING and not run.job.cancelled:
+                run.job.cancellation.cancel(Cause.SHUTDOWN)
+                self._metrics.left_over("cancelled")
+
+    async def emptied(self) -> None:
+        """After `stop`, wait until `is_empty`."""
+        while not self.is_empty:
+            self._report_ended.clear()
+            await self._report_ended.wait()
+
+    def close(self) -> list[asyncio.Task[None]]:
+        """Leave what is still held to its lease. Gives the reports to cancel: a handler is never cut short here."""
+        for _ in self._by_key:
+            self._metrics.left_over("left_to_lease")
+        return [task for run in self._by_key.values() if (task := run.close())]
+
+    def _wanted(self, backlog: bool) -> int:
+        """How many more jobs could start soon."""
+        usable = self._size - len(self._abandoned)
+        ahead = 0
+        if backlog and self._run_time is not None and self._handler.options.rate_limit is None:
+            # One round trip's worth finishes while the poll is under way, and another until the next poll answers.
+            finishing = usable * self._round_trip / max(self._run_time, 1e-6)
+            ahead = int(min(2 * finishing, usable))
+        # Reports go before new jobs: once more of them wait than there are slots, each takes a job's place.
+        surplus_reports = max(0, len(self._reporting) - self._size - ahead)
+        return self._size + ahead - len(self._running) - len(self._queue) - surplus_reports
+
+    def _is_known(self, delivery: Job) -> bool:
+        """Whether this delivery is of a job that we still work on, or have just completed. It then starts no run."""
+        earlier = self._by_key.get(delivery.key)
+        if earlier is None:
+            return delivery.key in self._completed_late
+        if earlier.lease.given_up or earlier in self._abandoned:
+            earlier.lease.lose()  # Whatever it has still to send would hit the new delivery.
+            return False
+        earlier.take_over(delivery)
+        return True
+
+    def _start_or_queue(self, run: Run, *, patience: float) -> None:
+        self._gate.expect(run.job)
+        if len(self._running) < self._size:
+            self._running.add(run)
+            run.start(self._worker.clock.now())
         else:
             self._queue.append(run)
             run.wait(patience)
 
-    def free_slot(self, run: Run, *, abandoned: bool) -> None:
-        now = self.context.clock.now()
-        self.running.discard(run)
-        self.abandoned -= abandoned
-        took = now - run.started_at
-        self.run_time = took if self.run_time is None else self.run_time + (took - self.run_time) * _SMOOTHING
-        if self._lines is not None:
-            self._lines.leave(run)
+    def _on_decided(self, run: Run, outcome: Outcome | None) -> None:
+        self._reporting.add(run)
+        self._gate.record(run.job, outcome)
+        if run.handler_is_running:
+            self._abandoned.add(run)
+        elif run in self._running:
+            self._free_slot(run, run.decided_at)
+        else:
+            if run in self._queue:
+                self._queue.remove(run)
+                self._run_time = None  # It was fetched ahead in vain, so stop that until another run has ended.
+            self._serial_queues.remove(run)
+            self._on_change()
+
+    def _on_ended(self, run: Run) -> None:
+        if run.stage is Stage.REPORTED and run in self._reporting:
+            self._forget_report(run)
+        if run in self._abandoned and not run.handler_is_running:
+            self._abandoned.remove(run)
+            self._free_slot(run, self._worker.clock.now())
+
+    def _free_slot(self, run: Run, now: float) -> None:
+        self._running.remove(run)
+        took = now - run.record.started_at
+        self._run_time = took if self._run_time is None else self._run_time + (took - self._run_time) * _SMOOTHING
+        self._serial_queues.remove(run)
         if self._queue:
-            self.running.add(following := self._queue.popleft())
+            self._running.add(following := self._queue.popleft())
             following.start(now)
-        self._alarm.wake()
+        self._on_change()
 
-    def reported(self, run: Run, took: float) -> None:
-        self.reporting -= 1
-        self._round_trip += (min(took, 1) - self._round_trip) * _SMOOTHING
-        if self._held.get(run.job.key) is run:
-            del self._held[run.job.key]
-        if self.reporting >= self.options.concurrency:
-            self._alarm.wake()
+    def _forget_report(self, run: Run) -> None:
+        key, record = run.job.key, run.record
+        self._reporting.remove(run)
+        if self._by_key.get(key) is run:
+            del self._by_key[key]
+        if type(record.outcome) is Complete and run.lease.deadline <= record.ended_at:
+            self._completed_late.add(key)
+        self._round_trip += (min(record.ended_at - run.decided_at, 1) - self._round_trip) * _SMOOTHING
+        if len(self._reporting) >= self._size:
+            self._on_change()
         if self.stopping:
-            self._emptied.set()
-
-    def waited_too_long(self, run: Run) -> None:
-        self.run_time = None  # Handlers have become slower than they were, so nothing more is fetched ahead.
-        self._return(run)
-
-    def return_waiting(self) -> None:
-        self._queue.clear()
-        for run in list(self._held.values()):
-            if run.stage is Stage.WAITING:
-                self._return(run)
-
-    def interrupt(self) -> None:
-        for run in self.running:
-            if run.stage is Stage.RUNNING and not run.job.cancelled:
-                run.job.cancellation.request(Cause.SHUTDOWN)
-                self.metrics.left_over("cancelled")
-
-    async def emptied(self) -> None:
-        while self._held or self.reporting:
-            self._emptied.clear()
-            await self._emptied.wait()
-
-    def close(self) -> list[asyncio.Task[None]]:
-        """Leave what is still held to its lease. Gives the reports to cancel: a run itself is never cut short."""
-        for run in self._held.values():
-            run.stop_watching()
-            self.metrics.left_over("left_to_lease")
-        return [run.task for run in self._held.values() if run.task and run.stage is Stage.REPORTING]
-
-    def _return(self, run: Run) -> None:
-        if run in self._queue:
-            self._queue.remove(run)
-        if self._lines is not None:
-            self._lines.leave(run)
-        run.hand_back()
-        self._alarm.wake()
+            self._report_ended.set()

@@ -1,5 +1,6 @@
 """The harness. The blocking one is derived from this."""
 
+import asyncio
 import copy
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
@@ -10,25 +11,27 @@ from typing import Any, Literal, Protocol, Self, TypeAlias, TypeVar
 import httpx
 from starlette.types import ASGIApp
 
-from fastapi_zeebe._app.extension import Zeebe, extensions_of
+from fastapi_zeebe._app.extension import Zeebe
+from fastapi_zeebe._app.inspection import extensions_in
 from fastapi_zeebe._app.lifespan import Lifespan
 from fastapi_zeebe._client.client import ZeebeClient
 from fastapi_zeebe._client.connection import Link
+from fastapi_zeebe._client.http.in_process import EmbeddedTransport
 from fastapi_zeebe._client.resources import Resource
 from fastapi_zeebe._embedded.engine import Engine, Job, JobState, Rejection
-from fastapi_zeebe._handlers.fastapi.route import apps_in
 from fastapi_zeebe._model.clock import Duration, seconds
+from fastapi_zeebe._model.errors import ConfigurationError
 from fastapi_zeebe._model.job import running_job
 from fastapi_zeebe._model.names import to_camel
 from fastapi_zeebe._model.options import JobOptions, suggestion
-from fastapi_zeebe._model.protocols import Rig
 from fastapi_zeebe._model.results import Deployment
+from fastapi_zeebe._model.runtime import Runtime
 from fastapi_zeebe._settings.environment import Environment
 from fastapi_zeebe.testing._clock import MovableClock
 from fastapi_zeebe.testing._coverage import Coverage, coverage, coverage_of
 from fastapi_zeebe.testing._errors import HarnessError
 from fastapi_zeebe.testing._gateway import HarnessGateway
-from fastapi_zeebe.testing._hosting import async_client, exchange, rigged, started, under
+from fastapi_zeebe.testing._hosting import async_client, exchange, started, with_runtime
 from fastapi_zeebe.testing._instances import Instance, with_called
 from fastapi_zeebe.testing._mocks import MockJob, as_sent
 from fastapi_zeebe.testing._outcomes import JobOutcome, outcome_of
@@ -49,6 +52,7 @@ _SETTINGS = {
     "shutdown_delay": 0,
     "poll_wait": 365 * 86400,  # Each poll that ends is a stop on the clock's way.
 }
+_NO_ZEEBE = "no Zeebe runs in this app: call app.include_router(zeebe.router)"
 _KINDS = {"task": "BPMN_ELEMENT", "execution_listener": "EXECUTION_LISTENER", "ad_hoc": "AD_HOC_SUB_PROCESS"}
 
 
@@ -96,12 +100,12 @@ class AsyncHarness:
         self._raise_server_exceptions = raise_server_exceptions
         self._engine = Engine(multi_tenancy=True)
         self._clock = MovableClock(self._engine, now)
-        self._runs = Runs()
         self._lone_jobs: set[int] = set()
         self._gateway = HarnessGateway(self._engine, self._clock, self._runs_once)
+        self._runs = Runs(on_start=lambda key: self._gateway.reports.pop(key, None))
         self._options = cache(self._find_options)
         self._pace = Pace(self._clock, self._gateway, self._runs, timeout, lambda of: self._options(of).max_runtime)
-        self._rig = Rig(clock=self._clock, gateway=self._gateway, settings=_SETTINGS | settings, middleware=self._run)
+        self._settings = _SETTINGS | settings
         self._extensions: dict[Zeebe, Any] = {}
         self._served: ASGIApp | None = None
         self._exits: AsyncExitStack | None = None
@@ -112,15 +116,26 @@ class AsyncHarness:
     async def __aenter__(self) -> Self:
         if self._exits is not None:
             raise HarnessError("a harness runs once: make a new one")
-        apps = apps_in(self._app)
-        self._extensions = {zeebe: app for app in apps for zeebe in extensions_of(app)}
+        try:
+            self._extensions = extensions_in(self._app)
+        except ConfigurationError:
+            raise HarnessError(_NO_ZEEBE) from None
+        if any(zeebe._live for zeebe in self._extensions):
+            raise HarnessError("the app runs already, in another harness or server: close that one first")
+        runtime = Runtime(
+            clock=self._clock,
+            settings=self._settings,
+            transport=EmbeddedTransport(self._gateway),
+            loop=asyncio.get_running_loop(),
+            observers=[self._runs],
+            wrap_handler=self._runs.wrap,
+        )
         async with AsyncExitStack() as exits:
-            exits.enter_context(rigged(apps, self._rig))
             exits.callback(self._close)
-            self._served = await exits.enter_async_context(started(under(self._rig, self._app), self._timeout))
+            self._served = await exits.enter_async_context(started(with_runtime(self._app, runtime), self._timeout))
             self._pace.lifespans = [zeebe._live.lifespan for zeebe in self._extensions if zeebe._live]
             if not self._pace.lifespans:
-                raise HarnessError("no Zeebe runs in this app: call app.include_router(zeebe.router)")
+                raise HarnessError(_NO_ZEEBE)
             exits.callback(self._cut_short)
             self._connect(self._pace.lifespans[0])
             await self.settle()
@@ -352,10 +367,6 @@ class AsyncHarness:
 
     async def _send(self, request: httpx.Request) -> httpx.Response:
         return await self._pace.perform(exchange(self._require_open(), request, self._raise_server_exceptions))
-
-    async def _run(self, job: Any, call_next: Callable[..., Awaitable[Any]]) -> Any:
-        self._gateway.reports.pop(int(job.key), None)
-        return await self._runs(job, call_next)
 
     def _runs_once(self, key: int) -> bool:
         return key in self._lone_jobs and key in self._runs.latest

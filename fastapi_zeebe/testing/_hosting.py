@@ -1,45 +1,30 @@
 """The app's side of an ASGI server, with no socket: its lifespan, and HTTP clients that reach it."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from typing import Any
 
 import httpx
-from starlette.applications import Starlette
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from fastapi_zeebe._model.protocols import Rig, surrounding_rig
+from fastapi_zeebe._model.runtime import Runtime, current_runtime
 from fastapi_zeebe.testing._errors import HarnessError, NeverIdle
 
-_RIG = "fastapi_zeebe_rig"
 # A drain that has a hung thread takes a second, however short the timeout of calls is.
 _LEAST_PATIENCE = 5
 _CLIENT: dict[str, Any] = {"base_url": "http://testserver", "follow_redirects": True, "trust_env": False}
 
 
-@contextmanager
-def rigged(apps: list[Starlette], rig: Rig) -> Iterator[None]:
-    if any(hasattr(app.state, _RIG) for app in apps):
-        raise HarnessError("the app runs in another harness: close that one first")
-    for app in apps:
-        setattr(app.state, _RIG, rig)
-    try:
-        yield
-    finally:
-        for app in set(apps):
-            delattr(app.state, _RIG)
-
-
-def under(rig: Rig, app: ASGIApp) -> ASGIApp:
-    """The app, with the clients that it opens by itself turned to the rig's engine. Jobs inherit that."""
+def with_runtime(app: ASGIApp, runtime: Runtime) -> ASGIApp:
+    """The app, with `runtime` current in its lifespan and its requests. Jobs inherit it from the lifespan."""
 
     async def call(scope: Scope, receive: Receive, send: Send) -> None:
-        token = surrounding_rig.set((rig, asyncio.get_running_loop()))
+        token = current_runtime.set(runtime)
         try:
             await app(scope, receive, send)
         finally:
-            surrounding_rig.reset(token)
+            current_runtime.reset(token)
 
     return call
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from fastapi_zeebe._model.job import FAILURES
 from fastapi_zeebe._model.outcomes import Defer
 from fastapi_zeebe.testing._mocks import as_shown
-from fastapi_zeebe.testing._runs import RunRecord
+from fastapi_zeebe.testing._runs import WatchedRun
 
 Status = Literal["completed", "bpmn_error", "failed", "incident", "handed_back", "deferred", "running", "unreported"]
 
@@ -47,7 +47,7 @@ class JobOutcome:
         return self.status == "completed"
 
 
-def outcome_of(run: RunRecord, report: tuple[str, bytes] | None) -> JobOutcome:
+def outcome_of(run: WatchedRun, report: tuple[str, bytes] | None) -> JobOutcome:
     facts: dict[str, Any] = {"key": run.job.key, "retries": run.job.retries, "exception": run.error}
     if not run.ended:
         return JobOutcome(status="running", **facts)

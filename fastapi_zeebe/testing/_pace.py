@@ -141,14 +141,14 @@ class Pace:
         if time.monotonic() > deadline:
             lines = [f"After {self._timeout:g} s, {problem}.", *self._suspects()]
             if call is not None:
-                lines += ["The call is at:", *stack_of(call)]
+                lines += ["The call is at:", *stack_of(call.get_coro())]
             lines.append("To keep a job running, use hold(type). If the work only needs longer, raise `timeout`.")
             raise NeverIdle("\n".join(lines))
 
     def _suspects(self) -> Iterator[str]:
         for run in itertools.islice(self._runs.working, _RUNS_SHOWN):
             yield f"Job {run.job.type!r} at {run.job.element_id!r} has run for {time.monotonic() - run.began:.1f} s:"
-            yield from stack_of(run.task) or handler_threads()
+            yield from stack_of(run.coroutine) or handler_threads()
         deliveries: Counter[str] = Counter()
         for job in self._engine.jobs.values():
             deliveries[job.type] += job.deliveries

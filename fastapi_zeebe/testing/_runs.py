@@ -1,12 +1,17 @@
-"""The outermost middleware of every job: it holds runs, and remembers how each ended."""
+"""The harness's view of each run: it holds runs before their handlers, and remembers how each ended."""
 
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Generator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Self
 
+from fastapi_zeebe._model.cancellation import as_exception
+from fastapi_zeebe._model.events import RunRecord
 from fastapi_zeebe._model.job import Job
+from fastapi_zeebe._model.outcomes import Outcome
+from fastapi_zeebe._model.protocols import Handler
 
 
 class Settling:
@@ -36,7 +41,8 @@ class Hold(Settling):
         gate = asyncio.get_running_loop().create_future()
         self._parked[gate] = job
         try:
-            await gate
+            with job.cancellation.interruptible():
+                await gate
         finally:
             del self._parked[gate]
 
@@ -47,42 +53,79 @@ class Hold(Settling):
 
 
 @dataclass(eq=False)
-class RunRecord:
+class WatchedRun:
+    """One run, as the harness sees it.
+
+    Attributes:
+        began: When its handler began, on the real clock.
+        coroutine: The handler's, to show where it is stuck.
+        ended: The handler has returned or raised.
+    """
+
     job: Job
-    task: asyncio.Task[Any] | None
     began: float = field(default_factory=time.monotonic)
-    returned: Any = None
+    coroutine: Awaitable[Outcome] | None = None
+    returned: Outcome | None = None
     error: BaseException | None = None
     ended: bool = False
 
 
 class Runs:
-    """`latest` is by job key, in the order that the runs began. `working` leaves out those that are parked."""
+    """A `RunObserver` that remembers the latest run of each job. `on_start` is given the key of each that starts.
 
-    def __init__(self) -> None:
+    Attributes:
+        latest: By job key, in the order that the runs began.
+        working: The runs that are in their handlers, and not parked by a hold.
+        errors: By job key, the latest exception.
+    """
+
+    def __init__(self, on_start: Callable[[int], object]) -> None:
         self.holds: dict[str, Hold] = {}
-        self.latest: dict[int, RunRecord] = {}
-        self.working: set[RunRecord] = set()
+        self.latest: dict[int, WatchedRun] = {}
+        self.working: set[WatchedRun] = set()
         self.errors: dict[int, BaseException] = {}
+        self._on_start = on_start
 
     @property
     def parked(self) -> int:
         return sum(len(hold.jobs) for hold in self.holds.values())
 
-    async def __call__(self, job: Job, call_next: Callable[..., Awaitable[Any]]) -> Any:
-        key = int(job.key)
+    def started(self, run: RunRecord) -> None:
+        key = int(run.job.key)
+        self._on_start(key)
         self.latest.pop(key, None)
-        record = self.latest[key] = RunRecord(job, asyncio.current_task())
+        self.latest[key] = WatchedRun(run.job)
+
+    def ended(self, run: RunRecord) -> None:
+        """The outcome is read from what the engine was sent."""
+
+    def wrap(self, handler: Handler) -> Any:
+        return _WatchedHandler(handler, partial(self._watch, handler))
+
+    async def _watch(self, handler: Handler, job: Job) -> Outcome:
+        run = self.latest[int(job.key)]
         try:
             if hold := self.holds.get(job.type):
                 await hold._park(job)
-                record.began = time.monotonic()
-            self.working.add(record)
-            record.returned = await call_next(job)
-            return record.returned
-        except Exception as error:
-            record.error = self.errors[key] = error
+                run.began = time.monotonic()
+            self.working.add(run)
+            run.coroutine = handler.run(job)
+            run.returned = await run.coroutine
+            return run.returned
+        except BaseException as error:
+            run.error = self.errors[int(job.key)] = as_exception(error)
             raise
         finally:
-            record.ended = True
-            self.working.discard(record)
+            run.ended = True
+            self.working.discard(run)
+
+
+class _WatchedHandler:
+    """A `Handler` that is the same as another, except for `run`."""
+
+    def __init__(self, handler: Handler, run: Callable[[Job], Awaitable[Outcome]]) -> None:
+        self._handler = handler
+        self.run = run
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._handler, name)

@@ -1,6 +1,5 @@
 """Where the app's code is, or was when it raised, without the libraries' frames around it."""
 
-import asyncio
 import itertools
 import os
 import sys
@@ -22,10 +21,10 @@ def traceback_of(error: BaseException) -> str:
     return "".join(traceback.format_exception(type(error), error, step or error.__traceback__)).rstrip()
 
 
-def stack_of(task: asyncio.Task[Any] | None) -> list[str]:
-    """`Task.get_stack` has only the outermost frame."""
+def stack_of(coroutine: object) -> list[str]:
+    """Where a suspended coroutine waits. `Task.get_stack` would give only the outermost frame."""
     frames: list[FrameType] = []
-    step: Any = task and task.get_coro()
+    step: Any = coroutine
     while frame := getattr(step, "cr_frame", None):
         frames.append(frame)
         step = step.cr_await

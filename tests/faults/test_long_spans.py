@@ -9,11 +9,10 @@ import pytest
 from fastapi_zeebe import Defer, Job, Retry, Zeebe
 from fastapi_zeebe._embedded.engine import Engine
 from fastapi_zeebe._embedded.rest import Gateway
-from fastapi_zeebe._model.clock import Clock
 from fastapi_zeebe._model.errors import OutcomeUnknown
-from fastapi_zeebe._model.protocols import Rig
 from tests.support.gateway import REFUSALS, Request
-from tests.support.running import app_with, running, until
+from tests.support.running import app_with, until
+from tests.support.stage import running_against
 from tests.support.virtual_time import run_in_virtual_time
 from tests.support.working import completed, record_runs
 
@@ -33,9 +32,8 @@ class Network:
 
 
 def behind(fault, zeebe):
-    app, network = app_with(zeebe), Network(fault)
-    app.state.fastapi_zeebe_rig = Rig(clock=Clock(), gateway=network, settings={"rest_address": "embedded"})
-    return network.engine, running(app)
+    network = Network(fault)
+    return network.engine, running_against(network, app_with(zeebe))
 
 
 def in_virtual_time(test):

@@ -88,7 +88,6 @@ def test_each_harness_starts_afresh_and_leaves_nothing(app, zeebe):
             with pytest.raises(HarnessError, match="another harness"), Harness(app):
                 pass
         assert zeebe.health().status == "stopped"
-        assert not hasattr(app.state, "fastapi_zeebe_rig")
     assert not [each for each in threading.enumerate() if "portal" in each.name]
     with pytest.raises(HarnessError, match="not open"):
         h.advance(1)

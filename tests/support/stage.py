@@ -1,12 +1,26 @@
 """One embedded engine on the real clock, which any number of replicas can join."""
 
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 
+from fastapi_zeebe._client.http.in_process import EmbeddedTransport
 from fastapi_zeebe._embedded.engine import Engine, JobState
 from fastapi_zeebe._embedded.rest import Gateway
 from fastapi_zeebe._model.clock import Clock
-from fastapi_zeebe._model.protocols import Rig
+from fastapi_zeebe._model.runtime import Runtime, current_runtime
 from tests.support.running import app_with, running, until
+
+
+@asynccontextmanager
+async def running_against(gateway, app, clock=None):
+    """Run the app with no socket between it and the gateway."""
+    transport, settings = EmbeddedTransport(gateway), {"rest_address": "embedded"}
+    token = current_runtime.set(Runtime(clock=clock or Clock(), transport=transport, settings=settings))
+    async with AsyncExitStack() as stack:
+        try:
+            http = await stack.enter_async_context(running(app))
+        finally:
+            current_runtime.reset(token)
+        yield http
 
 
 class Stage:
@@ -16,11 +30,7 @@ class Stage:
 
     @asynccontextmanager
     async def replica(self, zeebe, clock=None):
-        app = app_with(zeebe)
-        app.state.fastapi_zeebe_rig = Rig(
-            clock=clock or Clock(), gateway=self.gateway, settings={"rest_address": "embedded"}
-        )
-        async with running(app) as http:
+        async with running_against(self.gateway, app_with(zeebe), clock) as http:
             yield http
 
     def jobs(self, type, count=1, variables=None, **options):

@@ -10,7 +10,7 @@ from fastapi_zeebe._app.admin.view import AdminView
 from fastapi_zeebe._model.errors import ConfigurationError
 from fastapi_zeebe._model.health import Health
 from fastapi_zeebe._telemetry.logs import log
-from fastapi_zeebe._worker.worker import JobTypeState
+from fastapi_zeebe._worker.job_type import JobTypeState
 
 _REDIS_PATIENCE = 2
 

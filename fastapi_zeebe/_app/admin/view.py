@@ -10,7 +10,7 @@ from fastapi_zeebe._handlers.plan import Plan
 from fastapi_zeebe._model.errors import ConfigurationError
 from fastapi_zeebe._model.health import Health
 from fastapi_zeebe._settings.settings import ZeebeSettings
-from fastapi_zeebe._worker.worker import JobTypeState
+from fastapi_zeebe._worker.job_type import JobTypeState
 
 if TYPE_CHECKING:
     from fastapi_zeebe._embedded.engine import Engine

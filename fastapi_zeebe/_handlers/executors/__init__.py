@@ -1,1 +1,1 @@
-"""Where a handler's function runs."""
+"""Where a handler's function runs: on the event loop, or in a thread."""

@@ -4,12 +4,15 @@ import asyncio
 import contextvars
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
+from importlib import import_module
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 from anyio import CancelScope
-from anyio._core import _eventloop
+
+from fastapi_zeebe._telemetry.logs import log
 
 _T = TypeVar("_T")
 
@@ -17,9 +20,9 @@ _IDLE_TIME = 30
 
 
 class Threads:
-    """As many as there are calls, which the slots bound.
+    """A pool with one thread for each call that is under way. The slots bound their number.
 
-    Unlike an executor's or anyio's, nothing joins them at exit, so a hung one cannot keep the process alive.
+    Unlike an executor's or anyio's threads, these are not joined at exit, so a hung one cannot keep the process alive.
     """
 
     def __init__(self) -> None:
@@ -71,6 +74,16 @@ class Threads:
 @contextmanager
 def _as_anyio_thread(loop: asyncio.AbstractEventLoop, scope: CancelScope) -> Iterator[None]:
     """`anyio.from_thread.run` works in a `def` route, so it must here. Anyio has no public way to adopt a thread."""
-    with _eventloop.claim_worker_thread(_eventloop.get_async_backend("asyncio"), loop):
-        _eventloop.threadlocals.current_cancel_scope = scope
+    with ExitStack() as adopted:
+        try:
+            internals = import_module("anyio._core._eventloop")
+            adopted.enter_context(internals.claim_worker_thread(internals.get_async_backend("asyncio"), loop))
+            internals.threadlocals.current_cancel_scope = scope
+        except (ImportError, AttributeError, TypeError):
+            _warn_of_unknown_anyio()
         yield
+
+
+@cache
+def _warn_of_unknown_anyio() -> None:
+    log.warning("with this version of anyio, anyio.from_thread does not work in `def` handlers and dependencies")

@@ -1,18 +1,19 @@
-"""All that leans on how FastAPI and Starlette work inside: a job is a request to a route that no URL reaches."""
+"""Having FastAPI solve a job's dependencies: a job is a request to a route that no URL reaches."""
 
 import inspect
-from collections.abc import Callable, MutableMapping, Sequence
+from collections.abc import MutableMapping, Sequence
 from typing import Any, NoReturn
 
-from fastapi import APIRouter, Response, params, routing
+from fastapi import Response, params
+from fastapi.exceptions import FastAPIError
 from fastapi.routing import APIRoute
-from starlette.applications import Starlette
-from starlette.routing import Match
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from fastapi_zeebe._handlers.call import current_call
+from fastapi_zeebe._handlers.call import Call
 from fastapi_zeebe._handlers.fastapi.dependencies import with_signature
+from fastapi_zeebe._handlers.fastapi.request import Endpoint, JobRequest, current_request
 from fastapi_zeebe._model.errors import ConfigurationError
+from fastapi_zeebe._model.outcomes import Outcome
 
 try:
     from fastapi.middleware.asyncexitstack import AsyncExitStackMiddleware
@@ -22,16 +23,15 @@ except ImportError:  # Before 0.118, a route needs no stack from the app.
         return app
 
 
-_PATH = "/fastapi-zeebe-job"
-_OWNER = "__zeebe_owner__"
+PATH = "/fastapi-zeebe-job"
 _SCOPE = {
     "type": "http",
     "asgi": {"version": "3.0"},
     "http_version": "1.1",
     "method": "POST",
     "scheme": "http",
-    "path": _PATH,
-    "raw_path": _PATH.encode(),
+    "path": PATH,
+    "raw_path": PATH.encode(),
     "root_path": "",
     "query_string": b"",
     "headers": (),
@@ -43,11 +43,6 @@ _SCOPE = {
 class _NoResponse(Response):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """A job's answer is its report."""
-
-
-class _Unreachable(APIRoute):
-    def matches(self, scope: Scope) -> tuple[Match, Scope]:
-        return Match.NONE, {}
 
 
 class StateNotFound(ConfigurationError, AttributeError):
@@ -63,22 +58,37 @@ class _UnknownState(dict[str, Any]):
 
 
 class JobRoute:
-    """Solves a handler's dependencies, enters the current call, and closes them."""
+    """Opens a handler's dependencies, calls an endpoint with their values, and closes them."""
 
     def __init__(self, parameters: Sequence[inspect.Parameter], dependencies: Sequence[params.Depends]) -> None:
-        nothing = _NoResponse()
+        no_response = _NoResponse()
 
         async def endpoint(**solved: Any) -> Response:
-            await current_call.get().enter(solved)
-            return nothing
+            request = current_request.get()
+            try:
+                request.outcome = await request.endpoint(solved)
+            except BaseException as error:
+                raise request.failed(error)  # noqa: B904 - it is the same error, or chains it
+            return no_response
 
-        endpoint_ = with_signature(endpoint, parameters, "job")
-        route = APIRoute(_PATH, endpoint_, dependencies=dependencies, response_model=None, methods=["POST"])
+        function = with_signature(endpoint, parameters, "job")
+        route = APIRoute(PATH, function, dependencies=dependencies, response_model=None, methods=["POST"])
         self._app = AsyncExitStackMiddleware(route.app)
 
-    async def __call__(self, app: Any, state: MutableMapping[str, Any] | None) -> None:
+    async def run(self, call: Call, endpoint: Endpoint, app: Any, state: MutableMapping[str, Any] | None) -> Outcome:
+        """Give the endpoint's outcome, once every dependency has closed. `state` is that of the app's lifespan."""
         scope = {**_SCOPE, "app": app, "router": app.router, "state": _UnknownState() if state is None else {**state}}
-        await self._app(scope, _receive, _send)
+        request = JobRequest(call, endpoint)
+        token = current_request.set(request)
+        try:
+            await self._app(scope, _receive, _send)
+        except (FastAPIError, UnboundLocalError):  # How FastAPI complains of a dependency that swallowed an error.
+            if request.error is None:
+                raise
+        if request.error is not None:
+            raise request.error
+        current_request.reset(token)  # Or the arguments would stay in memory until the report is answered.
+        return request.outcome
 
 
 async def _receive() -> Message:
@@ -87,52 +97,3 @@ async def _receive() -> Message:
 
 async def _send(message: Message) -> None:
     """Nothing listens."""
-
-
-def announce(router: APIRouter, owner: object, markers: Sequence[params.Depends] = ()) -> None:
-    """Leave a mark of `owner` in the apps that include the router.
-
-    It also carries lifespan dependencies, which FastAPI opens only if some route of the app has them.
-    """
-
-    def mark() -> None:
-        """No request reaches it."""
-
-    setattr(mark, _OWNER, owner)
-    router.add_api_route(_PATH, mark, dependencies=markers, include_in_schema=False, route_class_override=_Unreachable)
-
-
-def announced_in(app: Any) -> list[Any]:
-    owners = (getattr(getattr(each, "endpoint", None), _OWNER, None) for each in routes_of(app))
-    return list(dict.fromkeys(filter(None, owners)))
-
-
-def apps_in(app: Any) -> list[Starlette]:
-    """The app, those mounted in it, and those that middleware wraps."""
-    if not isinstance(app, Starlette):
-        return apps_in(app.app) if hasattr(app, "app") else []
-    return [app, *(inner for route in app.routes for inner in apps_in(route) if inner is not app)]
-
-
-def routes_of(app: Any) -> list[Any]:
-    """In the order that they are matched, each with its whole path."""
-    # Newer releases keep included routers as a tree.
-    flatten: Any = getattr(routing, "iter_route_contexts", iter)
-    return list(flatten(app.routes))
-
-
-def lifespan_facts() -> tuple[MutableMapping[str, Any] | None, Callable[[], bool]]:
-    """The state that the app's lifespans will yield, and a test of whether all of them have been entered.
-
-    Starlette shows neither to a lifespan, but both are locals of one of our callers. The state cannot stand for the
-    test, since a lifespan that wraps ours may drop what ours yields.
-    """
-    frame = inspect.currentframe()
-    while frame is not None:
-        if "scope" in frame.f_code.co_varnames:
-            scope = frame.f_locals.get("scope")
-            if isinstance(scope, dict) and scope.get("type") == "lifespan":
-                host = frame
-                return scope.get("state"), lambda: host.f_locals.get("started") is not False  # noqa: B023
-        frame = frame.f_back
-    return None, lambda: True

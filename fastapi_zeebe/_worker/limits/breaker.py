@@ -4,11 +4,14 @@ from collections.abc import Callable
 from typing import Literal
 
 from fastapi_zeebe._model.clock import Clock, seconds
+from fastapi_zeebe._model.job import Job
 from fastapi_zeebe._model.options import CircuitBreaker
 from fastapi_zeebe._telemetry.logs import log
 
 
 class Breaker:
+    """Counts failures in a row, opens when there are too many, and later lets one trial job through."""
+
     def __init__(self, settings: CircuitBreaker, clock: Clock, on_change: Callable[[], None]) -> None:
         self._threshold = settings.failures
         self._reset_after = seconds(settings.reset_after, "reset_after")
@@ -16,14 +19,15 @@ class Breaker:
         self._on_change = on_change
         self._failures = 0
         self._open_until: float | None = None
-        self._trial: object | None = None
+        self._trial: Job | None = None
 
     @property
     def state(self) -> Literal["closed", "open", "half_open"]:
-        return "closed" if self._open_until is None else "open" if self.opens_in() > 0 else "half_open"
+        if self._open_until is None:
+            return "closed"
+        return "open" if self.seconds_until_trial() > 0 else "half_open"
 
-    def opens_in(self) -> float:
-        """Seconds until a trial may start."""
+    def seconds_until_trial(self) -> float:
         return (self._open_until or 0) - self._clock.now()
 
     def room(self, wanted: int) -> tuple[int, float | None]:
@@ -31,20 +35,20 @@ class Breaker:
         if self._open_until is None:
             return wanted, None
         # From one reading of the clock: with two, it could be too early for a trial, and too late for a timer.
-        wait = self.opens_in()
+        wait = self.seconds_until_trial()
         return (0, max(wait, 0.001)) if wait > 0 else (int(self._trial is None), None)
 
-    def admit(self, run: object) -> bool:
+    def admit(self, job: Job) -> bool:
         if not self.room(1)[0]:
             return False
         if self._open_until is not None:
-            self._trial = run
+            self._trial = job
         return True
 
-    def record(self, run: object, healthy: bool | None) -> None:
-        """`None` is an outcome that says nothing of the downstream, such as invalid variables."""
+    def record(self, job: Job, healthy: bool | None) -> None:
+        """Count a run. `healthy` is `None` if its outcome says nothing of the service, as with invalid variables."""
         if self._open_until is not None:
-            if run is not self._trial:
+            if job is not self._trial:
                 return  # It began before the breaker opened.
             self._trial = None
             self._on_change()

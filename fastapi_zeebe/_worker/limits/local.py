@@ -10,6 +10,8 @@ from fastapi_zeebe._model.options import RateLimit
 
 
 class LocalCoordinator:
+    """The `Coordinator` of an app without Redis."""
+
     available = True
 
     def __init__(self, clock: Clock) -> None:

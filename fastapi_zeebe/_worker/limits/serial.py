@@ -1,25 +1,29 @@
-"""`serialize_by`: the jobs with one value stand in a line, outside the slots, and run one at a time."""
+"""`serialize_by`: the jobs with one value wait in a queue, outside the slots, and run one at a time."""
 
 import asyncio
 import hashlib
 import json
-import math
 import random
+from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
+from fastapi_zeebe._model.protocols import Handler
+from fastapi_zeebe._worker.context import WorkerContext
 from fastapi_zeebe._worker.run import Run
 
-if TYPE_CHECKING:
-    from fastapi_zeebe._worker.slots import Runner
-
-# Beyond these a job goes back for a while, so that a hot value neither fills memory nor hides the jobs behind it.
-_LONGEST_LINE = 128
-_MOST_WAITING = 1024
-_LONGEST_ABSENCE = 30
+# Beyond these a job goes back for a while, so that a busy value neither fills memory nor hides the jobs behind it.
+_MAX_PER_QUEUE = 128
+_MAX_IN_ALL_QUEUES = 1024
+_MAX_RETURN_DELAY = 30
 
 
-class _Line:
+class _Queue:
+    """The runs that share one value, oldest first.
+
+    Attributes:
+        booked_until: When the last job that was sent back for lack of room will return.
+    """
+
     def __init__(self) -> None:
         self.runs: dict[Run, None] = {}
         self.moved = asyncio.Event()
@@ -28,61 +32,80 @@ class _Line:
         self.booked_until = 0.0
 
 
-class Lines:
-    def __init__(self, runner: "Runner") -> None:
-        self._runner = runner
-        self._lines: dict[str, _Line] = {}
-        self._names: dict[Run, str] = {}
+class SerialQueues:
+    """The queues of one job type. `start` is given each run when its turn has come and its value is locked."""
 
-    def join(self, run: Run) -> bool:
-        """Take charge of a run, unless it has no valid value: then it is to start, and raise its incident."""
-        runner, job = self._runner, run.job
-        value = runner.handler.serial_value(job)
+    def __init__(
+        self, handler: Handler, worker: WorkerContext, start: Callable[[Run], None], on_change: Callable[[], None]
+    ) -> None:
+        self._handler = handler
+        self._worker = worker
+        self._start = start
+        self._on_change = on_change
+        self._queues: dict[str, _Queue] = {}
+        self._lock_names: dict[Run, str] = {}
+        self._taking_lock: set[str] = set()
+
+    @property
+    def taking_lock(self) -> int:
+        """How many jobs only have to take a lock that is probably free. A slot is kept for each of them."""
+        return len(self._taking_lock)
+
+    def add(self, run: Run, usual_run_time: float | None) -> bool:
+        """Take charge of a run. Gives `False` if it has no valid value: it must then start, and raise its incident."""
+        job, options = run.job, self._handler.options
+        value = self._handler.serial_value(job)
         if value is None:
             return False
-        # The name may go to Redis, which is never to hold business data.
+        # The name may go to Redis, which must never hold business data.
         name = hashlib.sha256(json.dumps([job.type, job.tenant_id, value]).encode()).hexdigest()
-        line = self._lines.get(name)
-        if line is None:
-            line = self._lines[name] = _Line()
-            runner.limits.reserve(name)
-            line.task = runner.context.spawn(self._serve(name, line), "zeebe serialize_by")
-        elif len(line.runs) >= _LONGEST_LINE or len(self._names) >= _MOST_WAITING + runner.options.concurrency:
-            run.hand_back(self._absence(line))
+        queue = self._queues.get(name)
+        if queue is None:
+            queue = self._queues[name] = _Queue()
+            self._taking_lock.add(name)
+            queue.task = self._worker.spawn(self._serve(name, queue), "zeebe serialize_by")
+        elif len(queue.runs) >= _MAX_PER_QUEUE or len(self._lock_names) >= _MAX_IN_ALL_QUEUES + options.concurrency:
+            run.hand_back(self._book_return(queue, usual_run_time))
             return True
-        line.runs[run] = None
-        self._names[run] = name
-        run.wait(runner.options.max_runtime + runner.options.lease)
+        queue.runs[run] = None
+        self._lock_names[run] = name
+        run.wait(options.max_runtime + options.lease)
         return True
 
-    def leave(self, run: Run) -> None:
-        if (name := self._names.pop(run, None)) is None:
+    def remove(self, run: Run) -> None:
+        """The run has ended or gone back. Nothing happens if it was in no queue."""
+        if (name := self._lock_names.pop(run, None)) is None:
             return
-        line = self._lines[name]
-        del line.runs[run]
-        line.moved.set()
-        if not line.runs and not line.has_lock and line.task is not None:
-            del self._lines[name]
-            self._runner.limits.unreserve(name)
-            line.task.cancel()
+        queue = self._queues[name]
+        del queue.runs[run]
+        queue.moved.set()
+        if not queue.runs and not queue.has_lock and queue.task is not None:
+            del self._queues[name]
+            self._stop_keeping_slot(name)
+            queue.task.cancel()
 
-    async def _serve(self, name: str, line: _Line) -> None:
-        context, unreserve = self._runner.context, partial(self._runner.limits.unreserve, name)
-        while line.runs:
+    async def _serve(self, name: str, queue: _Queue) -> None:
+        while queue.runs:
             # Locked anew for each job, so that other replicas get turns too.
-            async with context.coordinator.lock(name, unreserve):
-                line.has_lock = True
-                run = next(iter(line.runs))
-                self._runner.enqueue(run, context.clock.now(), math.inf)
-                unreserve()
-                while run in line.runs:
-                    line.moved.clear()
-                    await line.moved.wait()
-            line.has_lock = False
-        del self._lines[name]
+            async with self._worker.coordinator.lock(name, on_wait=partial(self._stop_keeping_slot, name)):
+                queue.has_lock = True
+                run = next(iter(queue.runs))
+                self._start(run)
+                self._stop_keeping_slot(name)
+                while run in queue.runs:
+                    queue.moved.clear()
+                    await queue.moved.wait()
+            queue.has_lock = False
+        del self._queues[name]
 
-    def _absence(self, line: _Line) -> float:
-        """Book the job for when the line will have room, so that it does not come back only to be sent away."""
-        now, each = self._runner.context.clock.now(), max(self._runner.run_time or 0.01, 0.002)
-        line.booked_until = min(max(line.booked_until, now + each * len(line.runs) / 2) + each, now + _LONGEST_ABSENCE)
-        return max((line.booked_until - now) * random.uniform(0.8, 1), 0.1)
+    def _stop_keeping_slot(self, name: str) -> None:
+        if name in self._taking_lock:
+            self._taking_lock.remove(name)
+            self._on_change()
+
+    def _book_return(self, queue: _Queue, usual_run_time: float | None) -> float:
+        """The seconds until the queue will have room, so that the job does not return only to be sent back again."""
+        now, per_job = self._worker.clock.now(), max(usual_run_time or 0.01, 0.002)
+        half_empty_at = now + per_job * len(queue.runs) / 2
+        queue.booked_until = min(max(queue.booked_until, half_empty_at) + per_job, now + _MAX_RETURN_DELAY)
+        return max((queue.booked_until - now) * random.uniform(0.8, 1), 0.1)

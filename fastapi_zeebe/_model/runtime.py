@@ -1,0 +1,42 @@
+"""What the library takes from its surroundings. The test harness and `fastapi-zeebe dev` supply their own."""
+
+from asyncio import AbstractEventLoop
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+from fastapi_zeebe._model.clock import Clock
+from fastapi_zeebe._model.events import RunObserver
+from fastapi_zeebe._model.protocols import Handler, Transport
+
+
+def _unchanged(handler: Handler) -> Handler:
+    return handler
+
+
+@dataclass(frozen=True, kw_only=True)
+class Runtime:
+    """The surroundings of every `Zeebe` and `ZeebeClient` that opens while this is `current_runtime`.
+
+    The defaults are those of production.
+
+    Attributes:
+        settings: These beat the app's keywords and the environment.
+        transport: Reaches the engine, instead of the transport that the settings name.
+        loop: The only event loop on which `transport` may be used.
+        observers: Hear of each run, after the logs, metrics and spans.
+        wrap_handler: Gives what the worker calls in place of each handler.
+    """
+
+    clock: Clock = field(default_factory=Clock)
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    transport: Transport | None = None
+    loop: AbstractEventLoop | None = None
+    observers: Sequence[RunObserver] = ()
+    wrap_handler: Callable[[Handler], Handler] = _unchanged
+
+
+_PRODUCTION = Runtime()
+
+current_runtime: ContextVar[Runtime] = ContextVar("fastapi_zeebe.runtime", default=_PRODUCTION)
