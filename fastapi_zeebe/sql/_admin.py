@@ -1,19 +1,30 @@
 """Routes with which an operator sees the backlog, and retries or discards parked rows."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Protocol
 
 from fastapi import APIRouter, HTTPException, Path, Query, params
 
-from fastapi_zeebe.sql._queue import Backlog, ParkedRow
-
-if TYPE_CHECKING:
-    from fastapi_zeebe.sql._store import SqlStore
+from fastapi_zeebe.sql._rows import Backlog, ParkedRow
 
 _RowId = Annotated[int, Path(ge=1, lt=2**63)]
 
 
-def admin_router(store: "SqlStore", dependencies: Sequence[params.Depends], prefix: str) -> APIRouter:
+class Operations(Protocol):
+    """The methods of `SqlStore` that the routes call."""
+
+    async def backlog(self) -> Backlog: ...
+
+    async def parked(self, *, after: int, limit: int) -> list[ParkedRow]: ...
+
+    async def retry(self, row_id: int) -> bool: ...
+
+    async def retry_all(self) -> int: ...
+
+    async def discard(self, row_id: int) -> bool: ...
+
+
+def admin_router(store: Operations, dependencies: Sequence[params.Depends], prefix: str) -> APIRouter:
     router = APIRouter(prefix=prefix, dependencies=dependencies, tags=["outbox"])
 
     @router.get("")

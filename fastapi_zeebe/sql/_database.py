@@ -1,19 +1,17 @@
 """Sync and async sessions behind one call, so that each piece of SQL is written once, as blocking code."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 from sqlalchemy import Connection, Engine, SingletonThreadPool, StaticPool
-from sqlalchemy.exc import SQLAlchemyError
-from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession, async_scoped_session
 from sqlalchemy.orm import Session, scoped_session
 
 from fastapi_zeebe._handlers.executors.threads import Threads
-from fastapi_zeebe._model.errors import ConfigurationError, ZeebeError
+from fastapi_zeebe._model.errors import ConfigurationError
+from fastapi_zeebe.sql._errors import StoreError
 
 _T = TypeVar("_T")
 
@@ -21,35 +19,12 @@ AnySession: TypeAlias = Session | AsyncSession
 SessionFactory: TypeAlias = Callable[[], AnySession] | Engine | AsyncEngine
 InThread: TypeAlias = Callable[[Callable[[], Any]], Awaitable[Any]]
 
-# A connection whose other end has vanished would otherwise hold the relay until TCP gives up.
+# Without a timeout, a connection whose other end has vanished would block the relay until TCP gives up.
 _TIMEOUT = 30
-_SERIALIZATION_FAILURE = "40001"
-
-
-class StoreError(ZeebeError):
-    """A statement on the inbox or the outbox failed. It gives the class of the cause, whose text may hold values.
-
-    Attributes:
-        is_contention: Other transactions were in the way, or had all the connections.
-    """
-
-    def __init__(self, doing: str, cause: BaseException) -> None:
-        super().__init__(f"{doing} failed: {type(cause).__name__}")
-        original = getattr(cause, "orig", None)
-        state = getattr(original, "sqlstate", None) or getattr(original, "pgcode", None)
-        is_locked = getattr(original, "sqlite_errorname", "").startswith("SQLITE_BUSY")
-        self.is_contention = is_locked or state == _SERIALIZATION_FAILURE or isinstance(cause, PoolTimeout)
-
-
-@contextmanager
-def own_sql(doing: str) -> Iterator[None]:
-    try:
-        yield
-    except SQLAlchemyError as error:
-        raise StoreError(doing, error) from None
 
 
 def unwrap(session: object) -> AnySession:
+    """The session itself, or the current one of a scoped session. Raises `ConfigurationError` for anything else."""
     session = session() if isinstance(session, scoped_session | async_scoped_session) else session
     if not isinstance(session, Session | AsyncSession):
         raise ConfigurationError(f"the store needs a Session or an AsyncSession, not {type(session).__name__}")
@@ -57,10 +32,12 @@ def unwrap(session: object) -> AnySession:
 
 
 def blocking(session: AnySession) -> Session:
+    """The blocking session that an async one wraps."""
     return session.sync_session if isinstance(session, AsyncSession) else session
 
 
 def run(session: AnySession, work: Callable[[Session], _T], in_thread: InThread) -> Awaitable[_T]:
+    """Call `work` with the blocking session, without blocking the event loop."""
     return session.run_sync(work) if isinstance(session, AsyncSession) else in_thread(partial(work, session))
 
 
@@ -71,19 +48,20 @@ def engine_of(session: Session) -> Engine | Connection:
 
 
 def ensure_begun(session: Session) -> None:
-    """Without I/O, and even where the session has `autobegin=False`."""
+    """Begin a transaction if none is open, as a session with `autobegin=False` needs. It does no I/O."""
     if not session.in_transaction():
         session.begin()
 
 
 def transactional(connection: Connection) -> Connection:
+    """The same connection. Raises `ConfigurationError` if it is in AUTOCOMMIT."""
     if connection._is_autocommit_isolation():  # No public call tells it without a round trip.
         raise ConfigurationError("the session is in AUTOCOMMIT, where nothing commits together: remove that setting")
     return connection
 
 
 class Database:
-    """The store's own transactions."""
+    """Runs the store's own transactions, each in a new session of the app's factory."""
 
     def __init__(self, factory: SessionFactory) -> None:
         if isinstance(factory, Engine | AsyncEngine):
@@ -117,10 +95,8 @@ class Database:
 
 
 def _transact(work: Callable[[Connection], _T], session: Session) -> _T:
-    with session:
-        result = work(transactional(session.connection(execution_options=_options(session))))
-        session.commit()
-        return result
+    with session, session.begin():
+        return work(transactional(session.connection(execution_options=_options(session))))
 
 
 def _options(session: Session) -> dict[str, Any] | None:

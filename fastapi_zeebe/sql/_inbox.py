@@ -27,15 +27,14 @@ from fastapi_zeebe._telemetry.logs import log
 from fastapi_zeebe.sql import _stored
 from fastapi_zeebe.sql._database import (
     AnySession,
-    StoreError,
     blocking,
     engine_of,
     ensure_begun,
-    own_sql,
     run,
     transactional,
     unwrap,
 )
+from fastapi_zeebe.sql._errors import StoreError, own_sql
 from fastapi_zeebe.sql._schema import insert_if_absent
 from fastapi_zeebe.sql._transaction import has_uncommitted_writes, sessions_used, veto_commits
 

@@ -16,17 +16,25 @@ from fastapi_zeebe._model.protocols import ServiceState
 from fastapi_zeebe._telemetry.logs import log
 from fastapi_zeebe._telemetry.tracing import stay_quiet
 from fastapi_zeebe.sql import _upkeep
-from fastapi_zeebe.sql._database import Database, StoreError
-from fastapi_zeebe.sql._queue import BATCH, Chain, Queue
+from fastapi_zeebe.sql._database import Database
+from fastapi_zeebe.sql._errors import StoreError
+from fastapi_zeebe.sql._queue import BATCH, Queue
+from fastapi_zeebe.sql._rows import Chain, Room, Verdict
 from fastapi_zeebe.sql._schema import EVENT, KINDS, Tables
-from fastapi_zeebe.sql._sender import Sender, Sending
+from fastapi_zeebe.sql._sender import RelayOptions, Sender
 from fastapi_zeebe.sql._upkeep import Retention, Upkeep
+
+# For each kind of row. While it is sent, a payload takes several times its size in memory.
+_FULL_ROOM = Room(rows=BATCH, size=8 * 1024 * 1024)
+_NO_ROOM = Room(rows=0, size=0)
 
 
 class Relay:
-    """One task takes turns at the database, and each claimed chain is sent by a task of its own.
+    """The service that sends the outbox. One task claims and records rows, and each claimed chain gets a task.
 
-    `running` is the store's list of relays, in which this one is from `prepare` to `aclose`.
+    Args:
+        running: The store's list of running relays. This one is in it from `prepare` to `aclose`.
+        sends: With `False`, it only checks the tables, prunes and measures.
     """
 
     def __init__(
@@ -34,7 +42,7 @@ class Relay:
         context: ServiceContext,
         database: Database,
         tables: Tables,
-        options: Sending,
+        options: RelayOptions,
         retention: Retention,
         running: list["Relay"],
         *,
@@ -47,7 +55,9 @@ class Relay:
         self._running = running
         self._sender = Sender(context, options)
         self._upkeep = Upkeep(context, database, tables, retention)
-        self._room = {kind: BATCH if sends and (kind != EVENT or options.publisher) else 0 for kind in KINDS}
+        self._rooms = {
+            kind: _FULL_ROOM if sends and (kind != EVENT or options.publisher) else _NO_ROOM for kind in KINDS
+        }
         self._queue: Queue | None = None
         self._alarm, self._upkeep_alarm = Alarm(context.clock), Alarm(context.clock)
         self._loops: list[asyncio.Task[None]] = []
@@ -57,7 +67,7 @@ class Relay:
         self._trouble: str | None = None
 
     def notify(self) -> None:
-        """Rows were committed. Any thread may call it."""
+        """Wake the relay, because rows were committed. Any thread may call it."""
         if not self._notified:
             self._notified = True
             loop = self.context.connection.loop
@@ -69,7 +79,7 @@ class Relay:
 
     async def prepare(self) -> None:
         settings = self.context.connection.settings
-        if any(each.context.connection.settings.rest_address != settings.rest_address for each in self._running):
+        if any(other.context.connection.settings.rest_address != settings.rest_address for other in self._running):
             raise ConfigurationError(
                 "this SqlStore already sends to another engine: make one for each, with its own table_prefix"
             )
@@ -78,9 +88,20 @@ class Relay:
             async with asyncio.timeout(max(settings.startup_timeout, 1)):
                 await self._open()
         except StoreError as error:
+            if not (error.is_outage or error.is_contention):
+                code = f" ({error.code})" if error.code else ""
+                raise ConfigurationError(
+                    f"the store cannot use its database: {error}{code}. Check the database's URL, its credentials and "
+                    "their rights, and the session factory that store.bind was given"
+                ) from None
             self._report(error)
         except TimeoutError as error:
             self._report(StoreError("checking the tables", error))
+
+    def recount(self) -> None:
+        """Measure the outbox again, because an operator has changed it. Any thread may call it."""
+        with suppress(RuntimeError):  # The loop has closed.
+            self.context.connection.loop.call_soon_threadsafe(self._upkeep_alarm.wake)
 
     def start(self) -> None:
         self._loops = [_task(self._relay(), "zeebe outbox relay"), _task(self._keep_up(), "zeebe outbox upkeep")]
@@ -109,19 +130,22 @@ class Relay:
         self._database.close()
 
     def busy(self) -> int:
-        # In this order, since the harness may ask from another thread while the work moves from one to the next.
+        # The harness may ask from another thread, so read the stages in the order in which work moves through them.
         notified = self._notified and not self._sender.stopping
         alarms = zip(self._loops, (self._alarm, self._upkeep_alarm), strict=False)
         return notified + sum(not task.done() and not alarm.sleeping for task, alarm in alarms) + len(self._sending)
 
     def state(self) -> ServiceState:
         died = not self._sender.stopping and any(task.done() for task in self._loops)
-        return ServiceState(dead="the outbox relay has died" if died else None, degraded=self._trouble)
+        degraded = self._trouble or self._upkeep.trouble or self._sender.trouble
+        return ServiceState(dead="the outbox relay has died" if died else None, degraded=degraded)
 
     async def _open(self) -> Queue:
         def check(connection: Connection) -> Queue:
             self._tables.check(connection)
-            return Queue(self._tables.outbox, connection.dialect.name)
+            queue = Queue(self._tables.outbox, connection.dialect.name)
+            queue.any_due(self.context.clock.utcnow(), self._rooms, connection)  # Fails without the right to read.
+            return queue
 
         self._queue = self._queue or await self._database.transact("checking the tables", check)
         return self._queue
@@ -147,35 +171,36 @@ class Relay:
         notified, self._notified = self._notified, False
         queue, clock = await self._open(), self.context.clock
         finished = self._finished[:]
-        room = dict.fromkeys(KINDS, 0) if self._sender.stopping else dict(self._room)
+        rooms = dict.fromkeys(KINDS, _NO_ROOM) if self._sender.stopping else dict(self._rooms)
         if not finished:
-            peek = partial(queue.any_due, clock.utcnow(), room)
-            if not any(room.values()) or not (notified or await self._database.transact("reading the outbox", peek)):
+            peek = partial(queue.any_due, clock.utcnow(), rooms)
+            if not any(rooms.values()) or not (notified or await self._database.transact("reading the outbox", peek)):
                 return False
 
         def exchange(connection: Connection) -> tuple[list[Chain], bool]:
             queue.lock(connection)
             queue.record(connection, finished, clock.utcnow())
-            return queue.claim(connection, room, clock, self._options.lease, self._options.settle)
+            return queue.claim(connection, rooms, clock, self._options.lease, self._options.settle)
 
         chains, again = await self._database.transact("claiming outbox rows", exchange)
         del self._finished[: len(finished)]
+        if any(map(_concerns_a_start_in_doubt, finished)):
+            self._upkeep_alarm.wake()
         for chain in chains:
-            self._reserve(chain, -1)
+            for row in chain.rows:
+                self._rooms[row.kind] = self._rooms[row.kind].after_taking(row)
             task = asyncio.create_task(self._sender.send(chain), name="zeebe outbox send")
             self._sending.add(task)
             task.add_done_callback(partial(self._finish, chain))
         return again or self._sender.stopping
 
     def _finish(self, chain: Chain, task: asyncio.Task[None]) -> None:
-        self._reserve(chain, +1)
+        for row in chain.rows:
+            self._rooms[row.kind] = self._rooms[row.kind].after_releasing(row)
+        chain.large_payloads.clear()
         self._finished.append(chain)
         self._alarm.wake()
         self._sending.discard(task)
-
-    def _reserve(self, chain: Chain, change: int) -> None:
-        for row in chain.rows:
-            self._room[row.kind] += change
 
     async def _keep_up(self) -> None:
         while not self._sender.stopping:
@@ -190,8 +215,13 @@ class Relay:
             (log.warning if away else log.error)("the outbox relay waits, and keeps trying: %s", error)
 
 
+def _concerns_a_start_in_doubt(chain: Chain) -> bool:
+    """Whether recording this chain may change the number of starts in doubt."""
+    return chain.rows[0].parked_at is not None or bool(chain.failure and chain.failure.verdict is Verdict.IN_DOUBT)
+
+
 def _task(work: Coroutine[Any, Any, None], name: str) -> asyncio.Task[None]:
-    """One whose statements make no spans."""
+    """A background task whose SQL statements make no spans."""
     context = contextvars.copy_context()
     context.run(stay_quiet)
     task = asyncio.create_task(work, name=name, context=context)

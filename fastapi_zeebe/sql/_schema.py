@@ -30,11 +30,14 @@ START, MESSAGE, EVENT = KINDS = ("start", "message", "event")
 AT_ONCE = datetime(1970, 1, 1, tzinfo=UTC)
 """The `due_at` of a row that waits for nothing, whatever the clocks of the replicas say."""
 
+CLEARED = AT_ONCE
+"""The `in_doubt_until` of a start that was in doubt, and that the search or an operator has cleared to be sent."""
+
 _HOW_TO_CREATE = "add store.metadata to Alembic's target_metadata and migrate, or call store.metadata.create_all"
 
 
 class Tables:
-    """Only SQLAlchemy's own types are used, so that a generated migration needs no import of ours."""
+    """The store's three tables. They use only SQLAlchemy's types, so a generated migration imports nothing of ours."""
 
     def __init__(self, metadata: MetaData, prefix: str) -> None:
         self.format = Table(
@@ -61,14 +64,15 @@ class Tables:
             Column("name", Text, nullable=False),
             Column("tenant_id", Text, nullable=False),
             Column("aggregate", Text),
-            # Rows of one lane leave in the order of their ids. It stands for the tenant and the aggregate.
+            # A digest of the tenant and the aggregate. Rows of one lane are sent in the order of their ids.
             Column("lane", String(32), nullable=False),
             Column("payload", Text, nullable=False),
             Column("created_at", DateTime(timezone=True), nullable=False),
-            # When a relay may next take the row. Null once it is sent or parked, or while it waits for an earlier one.
+            # When a relay may next claim the row. Null once it is sent or refused, and while it waits for an earlier
+            # row. A parked row that has one is a start in doubt, which the relay still searches for.
             Column("due_at", DateTime(timezone=True)),
             Column("claim", String(32)),
-            # Set while a start may have been applied: until then, a search that finds nothing proves nothing.
+            # Set if a start may have been applied: the last moment at which it can have reached the engine.
             Column("in_doubt_until", DateTime(timezone=True)),
             Column("failures", Integer, nullable=False),
             Column("error", Text),
@@ -86,7 +90,7 @@ class Tables:
         """Raise `ConfigurationError`, with the step to take, unless the tables are usable. Stamps new ones."""
         inspector, tables = inspect(connection), (self.format, self.inbox, self.outbox)
         schema_of = connection.schema_for_object
-        missing = [each.name for each in tables if not inspector.has_table(each.name, schema_of(each))]
+        missing = [table.name for table in tables if not inspector.has_table(table.name, schema_of(table))]
         version = None if self.format.name in missing else connection.scalar(select(func.max(self.format.c.version)))
         if version is not None and version > FORMAT:
             raise ConfigurationError(
@@ -95,8 +99,8 @@ class Tables:
             )
         for table in tables:
             if table.name not in missing:
-                found = {each["name"] for each in inspector.get_columns(table.name, schema_of(table))}
-                missing += [f"{table.name}.{each.name}" for each in table.columns if each.name not in found]
+                found = {column["name"] for column in inspector.get_columns(table.name, schema_of(table))}
+                missing += [f"{table.name}.{column.name}" for column in table.columns if column.name not in found]
         if missing:
             raise ConfigurationError(f"the database has no {', '.join(missing)}: {_HOW_TO_CREATE}")
         if version is None:  # A generated migration makes tables, but no rows.
@@ -108,7 +112,7 @@ def insert_if_absent(table: Table, dialect: str) -> postgresql.Insert | sqlite.I
 
 
 def aware(moment: datetime) -> datetime:
-    """SQLite keeps no time zone."""
+    """The moment in UTC. SQLite stores no time zone, so its rows come back naive."""
     return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 

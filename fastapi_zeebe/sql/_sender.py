@@ -4,8 +4,8 @@ import asyncio
 import inspect
 import math
 from dataclasses import dataclass
-from datetime import datetime, timedelta
-from typing import Any
+from datetime import timedelta
+from typing import Any, NamedTuple
 
 from sqlalchemy import Row
 
@@ -23,19 +23,25 @@ from fastapi_zeebe._telemetry.logs import app_log, log
 from fastapi_zeebe._telemetry.tracing import carrier, continued
 from fastapi_zeebe.sql import _stored
 from fastapi_zeebe.sql._events import CloudEvent, Publisher, Undeliverable
-from fastapi_zeebe.sql._queue import Chain, Setback
+from fastapi_zeebe.sql._rows import Chain, Failure, Verdict
 from fastapi_zeebe.sql._schema import EVENT, MESSAGE, START, aware
+from fastapi_zeebe.sql._starts import Attempt, InDoubt, Starts, TooEarly
 
 # Shares of the lease. A send begins early enough to have its time, and is cut off before another relay may begin it.
 _BEGIN_WITHIN = 0.25
 _END_WITHIN = 0.9
 _LOG_EVERY = 30
+# A row that has failed this often shows in health. With the default back-off, that is after about two minutes.
+_MANY_FAILURES = 8
 _LONGEST_ERROR = 1000
 _UNSENDABLE = (Undeliverable, InvalidVariables, NoCounterpart)
+_SURELY_NOT_APPLIED = (EngineUnavailable, EngineRejected, *_UNSENDABLE)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Sending:
+class RelayOptions:
+    """The arguments of `SqlStore` that govern sending. Durations are seconds."""
+
     publisher: Publisher | None
     lease: float
     settle: float
@@ -43,25 +49,32 @@ class Sending:
     poll_interval: float
 
 
-class _Unsettled(Exception):
-    """An earlier start may have been applied, and the search may not show it yet."""
+class _Stuck(NamedTuple):
+    """A row that keeps failing. Another replica may send it, so the note expires unless it fails here again."""
 
-
-@dataclass(slots=True)
-class _Attempt:
-    row: Row[Any]
-    in_doubt_until: datetime | None
-    payload: Any = None
-    start_is_out: bool = False
+    row_id: int
+    reason: str
+    expires_at: float
 
 
 class Sender:
-    def __init__(self, context: ServiceContext, options: Sending) -> None:
+    """Sends the chains that a relay has claimed, and writes into each what became of its rows."""
+
+    def __init__(self, context: ServiceContext, options: RelayOptions) -> None:
         self._context = context
         self._clock = context.clock
         self._options = options
+        search_lags = context.connection.settings.api != "camunda7"
+        self._starts = Starts(context.client, context.clock, options.settle, search_lags=search_lags)
         self._logged_at: dict[tuple[str, type], float] = {}
+        self._stuck: _Stuck | None = None
         self.stopping = False
+
+    @property
+    def trouble(self) -> str | None:
+        """For health: why a row keeps failing, if one does."""
+        stuck = self._stuck
+        return stuck.reason if stuck is not None and self._clock.now() < stuck.expires_at else None
 
     async def send(self, chain: Chain) -> None:
         """Send the rows in order, up to the first that fails. Cancelling it fails the one that is under way."""
@@ -72,26 +85,28 @@ class Sender:
             for row in chain.rows:
                 if self.stopping or clock.now() > chain.claimed_at + lease * _BEGIN_WITHIN:
                     return
-                attempt = _Attempt(row, row.in_doubt_until and aware(row.in_doubt_until))
+                attempt = Attempt(row, row.in_doubt_until and aware(row.in_doubt_until))
                 try:
-                    await self._send(attempt)
+                    await self._send(attempt, chain.large_payloads.get(row.id, row.payload))
                 except (Exception, asyncio.CancelledError) as error:
-                    chain.setback = self._setback(attempt, error if isinstance(error, Exception) else TimeoutError())
+                    chain.failure = self._failure(attempt, error if isinstance(error, Exception) else TimeoutError())
                     return
                 chain.sent += 1
+                if self._stuck is not None and self._stuck.row_id == row.id:
+                    self._stuck = None
         finally:
             deadline.cancel()
 
-    async def _send(self, attempt: _Attempt) -> None:
+    async def _send(self, attempt: Attempt, stored: str) -> None:
         row = attempt.row
         try:
-            attempt.payload = payload = _stored.load(row.payload)
+            attempt.payload = payload = _stored.load(stored)
             trace = payload["trace"]
         except (ValueError, LookupError, TypeError, ArithmeticError):
             raise Undeliverable("the row's payload cannot be read") from None
         with continued(trace):
             if row.kind == START:
-                await self._start(attempt)
+                await self._starts.send(attempt)
             elif row.kind == MESSAGE:
                 await self._context.client.for_tenant(row.tenant_id).publish_message(
                     row.name,
@@ -102,26 +117,6 @@ class Sender:
                 )
             else:
                 await self._publish(row, payload)
-
-    async def _start(self, attempt: _Attempt) -> None:
-        row, payload = attempt.row, attempt.payload
-        client = self._context.client.for_tenant(row.tenant_id)
-        if attempt.in_doubt_until is not None:
-            asked_at = self._clock.utcnow()
-            if await client.find_process(row.uuid) is not None:
-                return
-            if asked_at < attempt.in_doubt_until:
-                raise _Unsettled
-            attempt.in_doubt_until = None
-        attempt.start_is_out = True
-        await client.start_process(
-            row.name,
-            payload["variables"],
-            business_id=payload["business_id"],
-            version=payload["version"],
-            tags=payload["tags"],
-            start_id=row.uuid,
-        )
 
     async def _publish(self, row: Row[Any], payload: dict[str, Any]) -> None:
         assert self._options.publisher is not None  # A relay without one claims no events.
@@ -146,45 +141,67 @@ class Sender:
             if inspect.isawaitable(publishing := self._options.publisher(event)):  # A test's may be `events.append`.
                 await publishing
 
-    def _setback(self, attempt: _Attempt, error: Exception) -> Setback:
+    def _failure(self, attempt: Attempt, error: Exception) -> Failure:
         row, now, in_doubt_until = attempt.row, self._clock.utcnow(), attempt.in_doubt_until
-        due_at = now + timedelta(seconds=self._options.backoff.delay(row.failures))
-        if attempt.start_is_out and not isinstance(error, (EngineUnavailable, EngineRejected, *_UNSENDABLE)):
+        delay = self._options.backoff.delay(row.failures)
+        due_at, verdict = now + timedelta(seconds=delay), self._verdict(attempt, error)
+        if attempt.start_is_out and not isinstance(error, _SURELY_NOT_APPLIED):
             in_doubt_until = now + timedelta(seconds=self._options.settle)
-        if in_doubt_until is not None and now < in_doubt_until:
             due_at = min(due_at, in_doubt_until)
-        if isinstance(error, _Unsettled):
-            return Setback(error=row.error or "OutcomeUnknown", due_at=due_at, in_doubt_until=in_doubt_until)
-        for_good = _is_for_good(attempt, error, now)
-        self._log(row, error, for_good)
-        return Setback(error=_describe(error), due_at=None if for_good else due_at, in_doubt_until=in_doubt_until)
+        if isinstance(error, TooEarly):
+            due_at, text = min(due_at, error.look_again_at), row.error or "OutcomeUnknown"
+        else:
+            text = _describe(error)
+            self._report(row, error, verdict, delay)
+        return Failure(verdict=verdict, error=text, due_at=due_at, in_doubt_until=in_doubt_until)
 
-    def _log(self, row: Row[Any], error: Exception, for_good: bool) -> None:
-        what = row.id, row.kind, row.name, type(error).__name__
-        if for_good:
-            log.error("outbox row %s (%s %r) is parked, until it is retried or discarded: %s", *what)
-        elif self._clock.now() - self._logged_at.get((row.kind, type(error)), -math.inf) > _LOG_EVERY:
-            self._logged_at[row.kind, type(error)] = self._clock.now()
-            log.warning("outbox row %s (%s %r) was not sent, and is tried again: %s", *what)
-            if row.kind == EVENT and error.__traceback__ is not None:
-                app_log.error("the publisher failed", exc_info=error)
+    def _verdict(self, attempt: Attempt, error: Exception) -> Verdict:
+        row = attempt.row
+        if row.parked_at is not None and not attempt.start_is_out:
+            return Verdict.STILL_IN_DOUBT
+        if isinstance(error, InDoubt):
+            return Verdict.IN_DOUBT
+        return Verdict.REFUSED if self._is_refused(attempt, error) else Verdict.TRY_AGAIN
 
+    def _is_refused(self, attempt: Attempt, error: Exception) -> bool:
+        """Whether sending the row again would fail in the same way."""
+        row = attempt.row
+        if isinstance(error, _UNSENDABLE):
+            return True
+        # A refusal without a title is a proxy's. That gets repaired, and so do credentials.
+        if not isinstance(error, EngineRejected) or not error.title or isinstance(error, Unauthorized):
+            return False
+        # An error of the publisher's own calls, or of a search, says nothing about the row.
+        if row.kind == EVENT or (row.kind == START and not attempt.start_is_out):
+            return False
+        if not isinstance(error, NotFound):
+            return True
+        if row.kind == START:
+            return not self._starts.may_yet_be_deployed(attempt)
+        age = self._clock.utcnow() - aware(row.created_at)  # Camunda 7 keeps no messages, so the outbox does.
+        return bool(age.total_seconds() >= attempt.payload["time_to_live"])
 
-def _is_for_good(attempt: _Attempt, error: Exception, now: datetime) -> bool:
-    row = attempt.row
-    if isinstance(error, _UNSENDABLE):
-        return True
-    # Credentials get repaired, and a search that is refused says nothing of the start.
-    if row.kind == EVENT or isinstance(error, Unauthorized) or (row.kind == START and not attempt.start_is_out):
-        return False
-    if row.kind == MESSAGE and isinstance(error, NotFound):  # The engine keeps no messages, so the outbox does.
-        return bool((now - aware(row.created_at)).total_seconds() >= attempt.payload["time_to_live"])
-    return isinstance(error, EngineRejected)
+    def _report(self, row: Row[Any], error: Exception, verdict: Verdict, delay: float) -> None:
+        now, cause = self._clock.now(), type(error).__name__
+        which = row.id, row.kind, row.name
+        if verdict is Verdict.REFUSED:
+            log.error("outbox row %s (%s %r) is parked, until it is retried or discarded: %s", *which, cause)
+        elif verdict is Verdict.IN_DOUBT:
+            log.error("outbox row %s (%s %r) may or may not have been sent, and is parked: %s", *which, error)
+        elif verdict is Verdict.TRY_AGAIN:
+            if row.failures >= _MANY_FAILURES and not (row.kind == MESSAGE and isinstance(error, NotFound)):
+                expires_at = now + 2 * delay + self._options.lease
+                self._stuck = _Stuck(row.id, f"the outbox keeps failing to send a row: {cause}", expires_at)
+            if now - self._logged_at.get((row.kind, type(error)), -math.inf) > _LOG_EVERY:
+                self._logged_at[row.kind, type(error)] = now
+                log.warning("outbox row %s (%s %r) was not sent, and is tried again: %s", *which, cause)
+                if row.kind == EVENT and error.__traceback__ is not None:
+                    app_log.error("the publisher failed", exc_info=error)
 
 
 def _describe(error: Exception) -> str:
-    """For the row, where the values are anyway. A driver's or a broker's text may hold credentials too."""
+    """The text for the row's `error`. A driver's or a broker's message is left out, as it may hold credentials."""
     text = type(error).__name__
-    if isinstance(error, (EngineRejected, *_UNSENDABLE)) and str(error):
+    if isinstance(error, (EngineRejected, InDoubt, *_UNSENDABLE)) and str(error):
         text += f": {error}"
     return text[:_LONGEST_ERROR].replace("\0", "").encode(errors="replace").decode()

@@ -24,10 +24,11 @@ from fastapi_zeebe.sql._database import AnySession, Database, SessionFactory, bl
 from fastapi_zeebe.sql._events import Publisher
 from fastapi_zeebe.sql._inbox import Inbox, Key, Once
 from fastapi_zeebe.sql._outbox import Outbox, Writing
-from fastapi_zeebe.sql._queue import Backlog, ParkedRow, Queue
+from fastapi_zeebe.sql._queue import Queue
 from fastapi_zeebe.sql._relay import Relay
+from fastapi_zeebe.sql._rows import Backlog, ParkedRow
 from fastapi_zeebe.sql._schema import Tables
-from fastapi_zeebe.sql._sender import Sending
+from fastapi_zeebe.sql._sender import RelayOptions
 from fastapi_zeebe.sql._upkeep import Retention
 
 _T = TypeVar("_T")
@@ -65,7 +66,7 @@ class SqlStore:
         event_source: The `source` of those events, which names this service.
         metadata: Where the tables are defined. By default the store has its own, as `store.metadata`.
         table_prefix: Services that share a schema need one each.
-        settle: The longest that a start may take to show in the engine's search. One in doubt waits this long.
+        settle: The longest that a start may be on its way to the engine. One whose answer is lost waits this long.
         lease: How long a relay holds the rows that it has claimed. It bounds a send, and is what a crash costs.
         backoff: The delay before a row is tried again.
         poll_interval: How often the relay looks for retries and for rows that other processes left.
@@ -100,7 +101,7 @@ class SqlStore:
             raise ConfigurationError(f"table_prefix must match {_PREFIX.pattern}")
         if not re.fullmatch(r"[!-~]+", event_source):
             raise ConfigurationError("event_source must be a URI reference, such as '/shop/orders'")
-        self._sending = Sending(
+        self._relay_options = RelayOptions(
             publisher=publisher,
             lease=_period(lease, "lease"),
             settle=_period(settle, "settle"),
@@ -163,23 +164,36 @@ class SqlStore:
         return Outbox(blocking(unwrap(session)), self._destination, self._writing)
 
     async def backlog(self) -> Backlog:
-        """How many rows are not sent yet, and since when."""
+        """How many rows are not sent yet, and since when. Raises `StoreError` if the database fails."""
         return await self._operate("measuring the outbox", Queue.backlog)
 
     async def parked(self, *, after: int = 0, limit: int = 100) -> list[ParkedRow]:
-        """The rows that were refused for good, oldest first. `after` is the last id of the page before."""
+        """The rows that were refused or are in doubt, oldest first. Raises `StoreError` if the database fails.
+
+        `after` is the last id of the page before.
+        """
         return await self._operate("listing parked rows", lambda queue, db: queue.parked(after, limit, db))
 
     async def retry(self, row_id: int) -> bool:
-        """Send a parked row again. Says whether there was one with this id."""
-        return bool(await self._operate("retrying a row", lambda queue, db: queue.retry(row_id, db), wakes=True))
+        """Send a parked row again, and say whether there was one. Raises `StoreError` if the database fails.
+
+        A start that is in doubt is sent too, so check first that it has no instance.
+        """
+        now = self._now()
+        return await self._operate("retrying a row", lambda queue, db: queue.retry(row_id, now, db), wakes=True)
 
     async def retry_all(self) -> int:
-        """Send every parked row again. Says how many there were."""
-        return await self._operate("retrying rows", lambda queue, db: queue.retry(None, db), wakes=True)
+        """Send every refused row again, and give their number. Raises `StoreError` if the database fails.
+
+        Starts that are in doubt are skipped.
+        """
+        return await self._operate("retrying rows", Queue.retry_refused, wakes=True)
 
     async def discard(self, row_id: int) -> bool:
-        """Delete a parked row unsent, so that its aggregate goes on. Says whether there was one with this id."""
+        """Delete a parked row, and say whether there was one. Raises `StoreError` if the database fails.
+
+        The later rows of its aggregate are then sent.
+        """
         return await self._operate("discarding a row", lambda queue, db: queue.discard(row_id, db), wakes=True)
 
     def admin_router(self, *, dependencies: Sequence[params.Depends], prefix: str = "/outbox") -> APIRouter:
@@ -209,14 +223,16 @@ class SqlStore:
             self._latest = zeebe
             self._writing = self._write_with(connection.encoder, connection.settings, context.clock)
         return Relay(
-            context, binding.database, self._tables, self._sending, self._retention, relays, sends=binding.sends
+            context, binding.database, self._tables, self._relay_options, self._retention, relays, sends=binding.sends
         )
 
     async def _operate(self, doing: str, work: Callable[[Queue, Connection], _T], *, wakes: bool = False) -> _T:
         database, table = self._bindings[self._zeebe()].database, self._tables.outbox
         result = await database.transact(doing, lambda db: work(Queue(table, db.dialect.name), db))
         if wakes:
-            self._destination.committed()
+            for relay in self._destination.relays[:]:
+                relay.notify()
+                relay.recount()
         return result
 
 

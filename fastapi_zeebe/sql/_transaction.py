@@ -18,7 +18,8 @@ from sqlalchemy import Connection, Insert, event
 from sqlalchemy.orm import Session, SessionTransaction, SessionTransactionOrigin
 
 from fastapi_zeebe._model.errors import ConfigurationError
-from fastapi_zeebe.sql._database import engine_of, ensure_begun, own_sql, transactional
+from fastapi_zeebe.sql._database import engine_of, ensure_begun, transactional
+from fastapi_zeebe.sql._errors import own_sql
 
 
 class Destination(Protocol):

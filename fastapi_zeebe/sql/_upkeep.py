@@ -1,4 +1,4 @@
-"""The relay's slow chores: pruning old rows, and measuring the backlog."""
+"""The relay's periodic work: pruning old rows, and measuring the backlog."""
 
 import math
 from dataclasses import dataclass
@@ -11,8 +11,10 @@ from sqlalchemy import Column, ColumnElement, Connection, Delete, bindparam, del
 from fastapi_zeebe._app.extension import ServiceContext
 from fastapi_zeebe._telemetry.logs import log
 from fastapi_zeebe._telemetry.metrics import Reading
-from fastapi_zeebe.sql._database import Database, StoreError
-from fastapi_zeebe.sql._queue import Backlog, Queue
+from fastapi_zeebe.sql._database import Database
+from fastapi_zeebe.sql._errors import StoreError
+from fastapi_zeebe.sql._queue import Queue
+from fastapi_zeebe.sql._rows import Backlog
 from fastapi_zeebe.sql._schema import Tables
 
 EVERY = 10
@@ -20,14 +22,14 @@ _PRUNE_EVERY = 600
 _PRUNE_BATCH = 500
 _GAUGES = {
     "zeebe.outbox.backlog": ("{row}", "Rows that are not sent yet, parked ones included"),
-    "zeebe.outbox.parked": ("{row}", "Rows that were refused for good, and wait for an operator"),
+    "zeebe.outbox.parked": ("{row}", "Rows that were refused or are in doubt, and wait for an operator"),
     "zeebe.outbox.age": ("s", "How long the oldest unsent row has waited"),
 }
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Retention:
-    """Seconds, or `None` for ever."""
+    """How many seconds sent rows, the markers of jobs and the markers of keys are kept. `None` is for ever."""
 
     outbox: float | None
     inbox: float | None
@@ -35,6 +37,12 @@ class Retention:
 
 
 class Upkeep:
+    """Prunes old rows, and measures the outbox for the gauges and for health.
+
+    Attributes:
+        trouble: For health: set while any start is in doubt, whichever replica has parked it.
+    """
+
     def __init__(self, context: ServiceContext, database: Database, tables: Tables, retention: Retention) -> None:
         self._clock, self._metrics = context.clock, context.metrics
         self._database = database
@@ -44,9 +52,10 @@ class Upkeep:
             (retention.inbox, _oldest(inbox.id, inbox.created_at, inbox.keyed == false())),
             (retention.keys, _oldest(inbox.id, inbox.created_at, inbox.keyed == true())),
         )
-        self._prunings = [(timedelta(seconds=kept), each) for kept, each in prunings if kept is not None]
+        self._prunings = [(timedelta(seconds=kept), pruning) for kept, pruning in prunings if kept is not None]
         self._pruned_at = self._measured_at = -math.inf
         self._backlog: Backlog | None = None
+        self.trouble: str | None = None
         self._labels = {"messaging.system": self._metrics.system, "db.collection.name": tables.outbox.name}
         self._metrics.observe(_GAUGES, self._readings)
 
@@ -55,6 +64,8 @@ class Upkeep:
         now = self._clock.now()
         try:
             self._metrics.refresh()
+            in_doubt = await self._database.transact("counting the starts in doubt", queue.count_in_doubt)
+            self.trouble = f"process starts in doubt, and parked in the outbox: {in_doubt}" if in_doubt else None
             if self._metrics.enabled and now - self._measured_at >= EVERY / 2:
                 self._backlog = await self._database.transact("measuring the outbox", queue.backlog)
                 self._measured_at = now
@@ -67,7 +78,7 @@ class Upkeep:
         return False
 
     def _prune(self, now: datetime, connection: Connection) -> bool:
-        counts = [connection.execute(each, {"before": now - kept}).rowcount for kept, each in self._prunings]
+        counts = [connection.execute(pruning, {"before": now - kept}).rowcount for kept, pruning in self._prunings]
         return _PRUNE_BATCH in counts
 
     def _readings(self) -> list[Reading]:

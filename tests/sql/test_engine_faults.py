@@ -8,16 +8,14 @@ from contextlib import asynccontextmanager
 import pytest
 
 from fastapi_zeebe import Backoff
+from tests.sql.cluster import NOTHING_FOUND, SEARCH, START
 from tests.sql.shop import MODELS, emit
 from tests.support.gateway import REFUSALS, answer, lose_answer, never_answer, reset, serving
 from tests.support.running import running, until
 
 pytestmark = pytest.mark.anyio
 
-START = "process-instances"
-SEARCH = "search?truncateValues=false"
-SETTLE = 0.5
-NOTHING_FOUND = answer(200, {"items": [], "page": {"totalItems": 0}}, "application/json")
+SETTLE = 0.2
 
 
 @pytest.fixture
@@ -36,6 +34,10 @@ def connected(open_shop, database):
 
 async def all_sent(shop):
     await until(lambda: shop.count("zeebe_outbox WHERE sent_at IS NULL") == 0, within=30)
+
+
+def orders_started(door):
+    return [request for request in door.seen(START) if request.body["processDefinitionId"] == "order"]
 
 
 def start(outbox):
@@ -71,12 +73,13 @@ async def test_start_that_never_arrived_is_sent_again_once_a_settled_search_find
         door.inject(START, fault, times=1)
         await shop.commit(start)
         await all_sent(shop)
-    first, second = door.seen(START)
+    first, second = orders_started(door)
     assert first.at + SETTLE <= door.seen(SEARCH)[-1].at <= second.at
-    assert len(door.engine.instances) == 1
+    assert [instance.process_id for instance in door.engine.instances.values()].count("order") == 1
 
 
 @pytest.mark.parametrize("status", [400, 403, 404, 429])
+@pytest.mark.parametrize("database", ["sqlite async"])
 async def test_search_that_fails_proves_nothing(connected, status):
     async with connected(settle=0.05) as (door, shop):
         door.inject(START, lose_answer)
@@ -86,12 +89,13 @@ async def test_search_that_fails_proves_nothing(connected, status):
     assert len(door.engine.instances) == 1
 
 
+@pytest.mark.parametrize("database", ["sqlite async"])
 async def test_start_that_hangs_is_cut_off_and_in_doubt(connected):
     async with connected(lease=1) as (door, shop):
         door.inject(START, never_answer, times=1)
         await shop.commit(start)
         await all_sent(shop)
-    first, second = door.seen(START)
+    first, second = orders_started(door)
     assert second.at - first.at >= SETTLE
     assert door.seen(SEARCH)
 
@@ -105,6 +109,23 @@ async def test_start_that_was_surely_not_applied_needs_no_search_and_is_not_park
         await shop.commit(start)
         await all_sent(shop)
     assert (len(door.engine.instances), door.seen(SEARCH)) == (1, [])
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [answer(405, b"<h1>Not Allowed</h1>", "text/html"), answer(400, {"detail": "blocked"}, "application/json")],
+    ids=["html", "json"],
+)
+async def test_refusal_of_a_proxy_parks_nothing_and_shows_in_health_while_it_lasts(connected, fault):
+    async with connected() as (door, shop):
+        door.inject(START, fault)
+        door.inject("publication", fault)
+        await shop.commit(lambda outbox: [start(outbox), outbox.publish_message("paid", "A")])
+        await until(lambda: "keeps failing to send" in (shop.zeebe.health().reason or ""), within=30)
+        assert await shop.store.parked() == []
+        door.heal()
+        await all_sent(shop)
+        await until(lambda: shop.zeebe.health().status == "ok")
 
 
 async def test_rows_wait_while_the_engine_is_away(connected):

@@ -71,15 +71,45 @@ async def test_refused_start_is_parked_until_it_is_retried(open_shop, variant):
         await shop.commit(lambda outbox: [outbox.start_process("new", business_id="a"), emit(outbox, 1)])
         await h.advance(timedelta(days=30))
         (row,) = await shop.store.parked()
-        assert (row.kind, row.name, row.aggregate, row.failures, shop.numbers) == ("start", "new", "a", 1, [])
+        assert (row.kind, row.name, row.aggregate, row.in_doubt, shop.numbers) == ("start", "new", "a", False, [])
         assert row.error.startswith("NotFound")
-        assert row.created_at == row.parked_at == h.now - timedelta(days=30)
+        assert row.created_at == h.now - timedelta(days=30) <= row.parked_at - timedelta(minutes=5)
         await h.deploy({"new.bpmn": process("new", user_task("wait"))})
         assert await shop.store.retry(row.id)
         await h.settle()
         assert (len(h.instances("new")), shop.numbers, await shop.store.parked()) == (1, [1], [])
         assert not await shop.store.retry(row.id)
         assert not await shop.store.discard(row.id)
+
+
+async def test_start_waits_for_a_process_that_is_still_being_deployed(open_shop):
+    script, shop = open_shop(), open_shop()
+    await script.commit(lambda outbox: outbox.start_process("new"))
+    shop.sql("UPDATE zeebe_outbox SET created_at = '2020-01-01 00:00:00.000000'")  # Held up by an outage.
+    async with shop.harness() as h:
+        await h.advance(timedelta(minutes=4))
+        assert await shop.store.parked() == []
+        await h.deploy({"new.bpmn": process("new", user_task("wait"))})
+        await h.advance(timedelta(minutes=2))
+        assert len(h.instances("new")) == 1
+
+
+async def test_large_rows_are_claimed_a_few_at_a_time_and_in_order(open_shop, database):
+    shop, held = open_shop(database), []
+
+    async def on_publish(event):
+        held.append(await asyncio.to_thread(shop.count, "zeebe_outbox WHERE claim IS NOT NULL"))
+
+    def write(outbox):
+        for number in range(8):
+            outbox.emit({"n": number, "pdf": "x" * 3_000_000}, type="scanned", aggregate=number % 2)
+
+    shop.on_publish = on_publish
+    async with shop.harness():
+        await shop.commit(write)
+    assert max(held) == 3
+    assert sorted(shop.numbers, key=lambda number: number % 2) == [0, 2, 4, 6, 1, 3, 5, 7]
+    assert {len(event.data["pdf"]) for event in shop.events} == {3_000_000}
 
 
 async def test_operator_s_routes(open_shop, database):

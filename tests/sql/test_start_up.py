@@ -6,6 +6,7 @@ from inspect import getsource
 
 import pytest
 from sqlalchemy import MetaData, StaticPool, inspect
+from sqlalchemy.ext.asyncio import async_sessionmaker
 from sqlalchemy.orm import scoped_session, sessionmaker
 
 from fastapi_zeebe import ConfigurationError, Zeebe
@@ -52,6 +53,18 @@ async def test_one_shared_connection_is_refused(open_shop):
     await assert_start_up_stops(open_shop(engine={"poolclass": StaticPool}), "connection of its own")
 
 
+async def test_blocking_factory_on_an_async_driver_is_refused(open_shop):
+    shop = open_shop()
+    shop.store.bind(shop.zeebe, sessionmaker(shop.engine.sync_engine))
+    await assert_start_up_stops(shop, "cannot use its database.*MissingGreenlet")
+
+
+async def test_database_that_does_not_exist_stops_start_up(open_shop, variant, tmp_path, request):
+    is_sqlite = variant.startswith("sqlite")
+    url = f"sqlite:///{tmp_path}/no/such.db" if is_sqlite else request.getfixturevalue("postgres_url") + "_misspelt"
+    await assert_start_up_stops(open_shop(variant, url=url, create=False), "cannot use its database")
+
+
 async def test_factory_without_an_engine_is_refused(open_shop):
     shop = open_shop()
     shop.store.bind(shop.zeebe, sessionmaker())
@@ -60,7 +73,13 @@ async def test_factory_without_an_engine_is_refused(open_shop):
 
 @pytest.mark.parametrize(
     "factory",
-    [lambda shop: shop.engine, lambda shop: shop.viewer, lambda shop: scoped_session(sessionmaker(shop.viewer))],
+    [
+        lambda shop: shop.engine,
+        lambda shop: shop.viewer,
+        lambda shop: scoped_session(sessionmaker(shop.viewer)),
+        lambda shop: sessionmaker(shop.viewer, autobegin=False),
+        lambda shop: async_sessionmaker(shop.engine, autobegin=False),
+    ],
 )
 async def test_binding_again_replaces_the_factory(open_shop, factory):
     shop = open_shop()
