@@ -12,6 +12,7 @@ from urllib.parse import quote
 from fastapi_zeebe._client.access import Access
 from fastapi_zeebe._client.admission import Lane
 from fastapi_zeebe._client.http.transports import NetworkTransport
+from fastapi_zeebe._client.upload_budget import LARGE_BYTES, UploadBudget
 from fastapi_zeebe._model.errors import InvalidVariables, OutcomeUnknown, ZeebeError
 from fastapi_zeebe._model.protocols import Response, Transport
 
@@ -44,6 +45,7 @@ class Channel:
             transport.send_job_traffic if isinstance(transport, NetworkTransport) else transport.send
         )
         self._interpret = interpret
+        self._upload_budget = UploadBudget()
         self.access = access
         self.timeout = timeout
 
@@ -69,6 +71,10 @@ class Channel:
         timeout = timeout or self.timeout
         send = self._send_job_traffic if job_traffic else self._transport.send
         exchange = partial(self._exchange, send, method, path, _ANY_ANSWER if binary else _HEADERS, content, timeout)
+        if len(content) > LARGE_BYTES and lane is Lane.REPORT:
+            # Before admission, or the reports that wait here would take the places that renewals need.
+            async with self._upload_budget.reserve(len(content)):
+                return await self.access.attempt(lane, timeout, exchange)
         return await self.access.attempt(lane, timeout, exchange)
 
     async def upload(self, path: str, fields: Mapping[str, str], files: Iterable[tuple[str, str, bytes]]) -> Any:
