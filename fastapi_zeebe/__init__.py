@@ -2,6 +2,8 @@
 
 from fastapi_zeebe._app.extension import Zeebe, get_client, get_zeebe
 from fastapi_zeebe._client.client import ZeebeClient
+from fastapi_zeebe._handlers.agents.definitions import ToolDefinition
+from fastapi_zeebe._handlers.agents.tools import AdHocTools, ToolCall, ToolResult
 from fastapi_zeebe._handlers.markers import TaskHeader, Variable, Variables
 from fastapi_zeebe._handlers.router import JobRouter
 from fastapi_zeebe._model.errors import (
@@ -26,6 +28,7 @@ from fastapi_zeebe._settings.settings import ZeebeSettings
 
 __all__ = [
     "AdHocResult",
+    "AdHocTools",
     "Backoff",
     "BpmnError",
     "CircuitBreaker",
@@ -49,6 +52,9 @@ __all__ = [
     "Retry",
     "Snooze",
     "TaskHeader",
+    "ToolCall",
+    "ToolDefinition",
+    "ToolResult",
     "Unauthorized",
     "UserTask",
     "UserTaskResult",

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from fastapi_zeebe._app.extension import Zeebe, extensions_of
 from fastapi_zeebe._handlers.fastapi.apps import apps_in
 from fastapi_zeebe._handlers.plan import Plan
+from fastapi_zeebe._handlers.router import handles_of
 from fastapi_zeebe._model.errors import ConfigurationError, needs_extra
 
 if TYPE_CHECKING:
@@ -33,9 +34,18 @@ def findings_for(
 ) -> list["Finding"]:
     """Without `models`, those that the app deploys."""
     with needs_extra("dev", "the contract check"):
-        from fastapi_zeebe._contract.check import check
+        from fastapi_zeebe._contract.check import Service, check
         from fastapi_zeebe._contract.models import read_models
 
-    plans = plans_of(app)
-    paths = models or [pattern for zeebe in extensions_in(app) for pattern in zeebe.settings.deploy]
-    return check(plans, read_models(paths), external=external, ignore=ignore)
+    services = [
+        Service(
+            plans=zeebe._plans(its_app),
+            handles=handles_of(zeebe),
+            camel=zeebe.settings.variable_case == "camel",
+            is_on_camunda_8=zeebe.settings.api == "camunda8",
+            deploy=() if models else zeebe.settings.deploy,
+        )
+        for zeebe, its_app in extensions_in(app).items()
+    ]
+    paths = models or [pattern for service in services for pattern in service.deploy]
+    return check(services, read_models(paths), external=external, ignore=ignore)

@@ -71,6 +71,12 @@ def templates(
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write to.")] = Path(
         ".camunda/element-templates"
     ),
+    tool: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="TYPE", help="Also write this handler as an agent's tool. * matches anything. Repeatable."
+        ),
+    ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace files that this command did not write.")] = False,
     app_dir: AppDir = Path(),
     factory: Factory = False,
@@ -79,7 +85,7 @@ def templates(
     from fastapi_zeebe._cli.apps import load_app
     from fastapi_zeebe._cli.files import write_templates
 
-    write_templates(load_app(app, app_dir, factory=factory), output, force=force)
+    write_templates(load_app(app, app_dir, factory=factory), output, force=force, tools=tool or ())
 
 
 @commands.command()

@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +15,27 @@ from fastapi_zeebe._contract.templates import ID_PREFIX, file_name, template_for
 from fastapi_zeebe._model.errors import ConfigurationError
 
 
-def write_templates(app: Any, folder: Path, *, force: bool) -> None:
+def write_templates(app: Any, folder: Path, *, force: bool, tools: Sequence[str] = ()) -> None:
+    """`tools` are patterns of the job types that also get a template as an agent's tool."""
     if any(zeebe.settings.api != "camunda8" for zeebe in extensions_in(app)):
         raise ConfigurationError("element templates are written for Camunda 8 only: unset ZEEBE_API")
+    entries = catalogue(plans_of(app))
+    wanted = [(entry, False) for entry in entries]
+    for pattern in tools:
+        matching = [(entry, True) for entry in entries if fnmatchcase(entry.type, pattern) or entry.type == pattern]
+        if not matching:
+            raise ConfigurationError(f"--tool {pattern!r} matches no handler's job type")
+        wanted += matching
+    templates = {file_name(entry, as_tool=as_tool): template_for(entry, as_tool=as_tool) for entry, as_tool in wanted}
     files = {
-        folder / file_name(entry): json.dumps(template_for(entry), indent=2, ensure_ascii=False) + "\n"
-        for entry in catalogue(plans_of(app))
+        folder / name: json.dumps(content, indent=2, ensure_ascii=False) + "\n" for name, content in templates.items()
     }
     ours = {path for path in folder.glob("*.json") if f'"id": "{ID_PREFIX}'.encode() in path.read_bytes()}
     _write(files, protected=() if force else (path for path in files if path not in ours))
     for path in sorted(ours.difference(files)):
-        typer.echo(f"Note: {path} belongs to no handler of this app")
+        typer.echo(
+            f"Note: {path} belongs to no handler of this app{' or to no --tool' * path.name.endswith('.tool.json')}"
+        )
     if not files:
         typer.echo("The app has no handlers.")
 

@@ -19,7 +19,7 @@ def describe(entry: JobEntry) -> str:
         "defers": ["its job may be completed later, from elsewhere"] if entry.defers else [],
         "limits": [", ".join(_limits(entry.limits))],
     }
-    kind = "task listener, " if entry.kind == "task_listener" else ""
+    kind = "" if entry.kind == "job" else f"{entry.kind.replace('_', ' ')}, "
     lines = [
         f"{entry.type}  ({kind}{entry.handler})",
         *([indent(entry.description, "  ")] if entry.description else []),

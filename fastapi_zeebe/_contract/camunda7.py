@@ -15,9 +15,13 @@ _TRANSACTION = re.compile(r"(</?(?:[\w.-]+:)?)transaction(?=[\s/>])")
 _DECLARATION = re.compile(r"^<\?xml[^>]*>")
 
 
+def is_for_camunda_7(model: Model) -> bool:
+    return _NAMESPACE in model.xml and "http://camunda.org/schema/zeebe/1.0" not in model.xml
+
+
 def as_camunda_8(model: Model) -> Model:
     """A translated copy of a Camunda 7 model. Any other model is returned as it is."""
-    if _NAMESPACE not in model.xml or "http://camunda.org/schema/zeebe/1.0" in model.xml:
+    if not is_for_camunda_7(model):
         return model
     # The reader does not look inside a transaction. For jobs it is an ordinary sub-process, so rename it to one.
     content = _TRANSACTION.sub(r"\1subProcess", _DECLARATION.sub("", model.xml)).encode()

@@ -52,7 +52,7 @@ class JobEntry(BaseModel):
     """
 
     type: str
-    kind: Literal["job", "task_listener"]
+    kind: Literal["job", "task_listener", "agent"]
     handler: str
     description: str
     input: Schema
@@ -75,7 +75,7 @@ def entry_for(plan: Plan) -> JobEntry:
     return_types = union_members(return_type_of(plan.function))
     return JobEntry(
         type=plan.declaration.type,
-        kind="task_listener" if plan.declaration.is_task_listener else "job",
+        kind="task_listener" if plan.declaration.is_task_listener else "agent" if plan.is_agent else "job",
         handler=f"{function.__module__}.{name_of(plan.function)}",
         description=inspect.cleandoc(function.__doc__ or ""),
         input=_input(plan, camel),

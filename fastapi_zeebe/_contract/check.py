@@ -1,20 +1,27 @@
 """The contract check, which finds where handlers and models disagree. It reports only what it is sure of."""
 
 import inspect
+import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
+from fastapi_zeebe._contract.agents import ad_hoc_findings
 from fastapi_zeebe._contract.catalogue import JobEntry, entry_for, unwrapped
+from fastapi_zeebe._contract.data_flow import DataFlow
+from fastapi_zeebe._contract.deployment import invalid_models, missing_resources
 from fastapi_zeebe._contract.expressions import pattern_of
-from fastapi_zeebe._contract.findings import Finding, FindingKind
-from fastapi_zeebe._contract.models import Models, Site, matches_any, relative_to_cwd, scopes_of
+from fastapi_zeebe._contract.findings import Finding
+from fastapi_zeebe._contract.handles import handle_findings
+from fastapi_zeebe._contract.models import Models, Site, files_at, matches_any, relative_to_cwd, scopes_of
 from fastapi_zeebe._contract.spelling import Spellings, nearest
 from fastapi_zeebe._contract.variables import misspelt_variables
 from fastapi_zeebe._embedded.bpmn import Element, EventKind, Kind
 from fastapi_zeebe._handlers.plan import Plan
+from fastapi_zeebe._model.handles import Handle
 from fastapi_zeebe._variables.schemas import Shape, paths_of
 
 _ENGINE_HEADER_PREFIX = "io.camunda.zeebe:"
@@ -22,26 +29,56 @@ _ENGINE_HEADER_PREFIX = "io.camunda.zeebe:"
 _MAX_COMPARISONS = 20_000
 
 
-def check(plans: Sequence[Plan], models: Models, *, external: Sequence[str], ignore: Sequence[str]) -> list[Finding]:
+@dataclass(frozen=True)
+class Service:
+    """What one `Zeebe` object brings to the check.
+
+    Attributes:
+        camel: Whether fields are sent in camel case.
+        deploy: The patterns of the files that it deploys together, if those are the files to check.
+    """
+
+    plans: Sequence[Plan]
+    handles: Sequence[Handle]
+    camel: bool
+    is_on_camunda_8: bool
+    deploy: Sequence[str | os.PathLike[str]]
+
+
+def check(
+    services: Sequence[Service], models: Models, *, external: Sequence[str], ignore: Sequence[str]
+) -> list[Finding]:
     """`external` are patterns of job types that other services work, and `ignore` patterns of `kind:name`."""
+    findings: dict[tuple[str | None, ...], Finding] = {}
+    for finding in _all_findings(services, models, external):
+        if not matches_any(f"{finding.kind}:{finding.name}", ignore):
+            # One element may be invalid in several ways. For the other kinds, one message about a name is enough.
+            reason = finding.message if finding.kind == "invalid-model" else None
+            findings[finding.kind, finding.file, finding.element_id, finding.name, reason] = finding
+    return sorted(findings.values(), key=lambda finding: finding.file)
+
+
+def _all_findings(services: Sequence[Service], models: Models, external: Sequence[str]) -> Iterator[Finding]:
+    plans = [plan for service in services for plan in service.plans]
+    flow = DataFlow(models, _handlers_by_site(plans, models))
+    if on_camunda_8 := [service for service in services if service.is_on_camunda_8]:
+        yield from invalid_models(models, [files_at(service.deploy) for service in on_camunda_8 if service.deploy])
+    yield from missing_resources(models)
+    yield from _unmatched_types(plans, models, external)
+    for site, entry in flow.handlers.items():
+        yield from _unmet_requirements(models, site, entry)
+    yield from misspelt_variables(flow, {plan.declaration.type: _python_spellings(plan) for plan in plans})
+    yield from ad_hoc_findings(flow)
+    for service in services:
+        for handle in service.handles:
+            yield from handle_findings(flow, handle, camel=service.camel)
+
+
+def _handlers_by_site(plans: Sequence[Plan], models: Models) -> dict[Site, JobEntry]:
     counts = Counter(plan.declaration.type for plan in plans)
     # If two `Zeebe` objects work one type, a task could mean either handler, so neither is checked against it.
-    entries = {
-        plan.declaration.type: _entry_without_aliases(plan) for plan in plans if counts[plan.declaration.type] == 1
-    }
-    handlers = {
-        site: entries[site.type.text] for site in models.sites if site.type.is_exact and site.type.text in entries
-    }
-    findings = [
-        *_unmatched_types(plans, models, external),
-        *(finding for site, entry in handlers.items() for finding in _unmet_requirements(models, site, entry)),
-        *misspelt_variables(models, handlers, {plan.declaration.type: _python_spellings(plan) for plan in plans}),
-    ]
-    distinct = {
-        (finding.kind, finding.file, finding.element_id, finding.name): finding for finding in findings
-    }.values()
-    kept = [finding for finding in distinct if not matches_any(f"{finding.kind}:{finding.name}", ignore)]
-    return sorted(kept, key=lambda finding: finding.file)
+    entries = {entry.type: entry for entry in map(_entry_without_aliases, plans) if counts[entry.type] == 1}
+    return {site: entries[site.type.text] for site in models.sites if site.type.is_exact and site.type.text in entries}
 
 
 def _entry_without_aliases(plan: Plan) -> JobEntry:
@@ -87,9 +124,8 @@ def _unmatched_types(plans: Sequence[Plan], models: Models, external: Sequence[s
     suggestions = _suggestions(missing, unused, list(handled)) | _suggestions(unused, missing, list(named))
     for site in unhandled:
         name = site.type.text
-        yield _finding_at(
-            models, site, "no-handler", name, suggestions[name], f"no handler works the {site.kind}'s type {name!r}"
-        )
+        message = f"no handler works the {site.kind}'s type {name!r}"
+        yield models.finding_at(site.element, "no-handler", name, message, suggestions[name])
     for name in unused:
         message = f"no model has a task or a listener for the handler of {name!r}"
         file = _source_file(handled[name])
@@ -109,7 +145,9 @@ def _unmet_requirements(models: Models, site: Site, entry: JobEntry) -> Iterator
     for header in entry.headers:
         if header.required and header.name not in site.headers and not header.name.startswith(_ENGINE_HEADER_PREFIX):
             message = f"{handler} requires the header {header.name!r}, which is not set"
-            yield _finding_at(models, site, "missing-header", header.name, nearest(header.name, site.headers), message)
+            yield models.finding_at(
+                site.element, "missing-header", header.name, message, nearest(header.name, site.headers)
+            )
     if site.kind != "task":
         return  # A listener can throw no error, and has no boundary of its own.
     for code in entry.errors:
@@ -121,10 +159,10 @@ def _unmet_requirements(models: Models, site: Site, entry: JobEntry) -> Iterator
             where = " under one of the calls of this process" * is_caught_elsewhere
             message = f"{handler} may throw the error {code!r}, which nothing catches{where}"
             near = None if is_caught_elsewhere else nearest(code, around)
-            yield _finding_at(models, site, "uncaught-error", code, near, message)
+            yield models.finding_at(site.element, "uncaught-error", code, message, near)
     if entry.defers and site.element.kind.is_activity and _has_no_timer(models, site.element):
         message = f"{handler} may defer its job, and no timer bounds the wait: add a boundary timer"
-        yield _finding_at(models, site, "no-timer", entry.type, None, message)
+        yield models.finding_at(site.element, "no-timer", entry.type, message)
 
 
 def _catches(code: str, event: Element) -> bool:
@@ -143,11 +181,6 @@ def _may_end_by_timer(scope: Element) -> bool:
     kinds = {(child.kind, child.event.kind) for child in scope.children}
     ends = {(Kind.END_EVENT, EventKind.TERMINATE), (Kind.END_EVENT, EventKind.ERROR)}
     return (Kind.INTERMEDIATE_CATCH_EVENT, EventKind.TIMER) in kinds and not ends.isdisjoint(kinds)
-
-
-def _finding_at(models: Models, site: Site, kind: FindingKind, name: str, near: str | None, message: str) -> Finding:
-    file = models.file_of(site.element)
-    return Finding(kind=kind, file=file, element_id=site.element.id, name=name, nearest=near, message=message)
 
 
 def _python_spellings(plan: Plan) -> dict[str, str]:

@@ -5,7 +5,21 @@ from typing import Literal, TypeAlias
 from pydantic import BaseModel
 
 FindingKind: TypeAlias = Literal[
-    "no-handler", "no-task", "uncaught-error", "missing-header", "no-timer", "misspelt-variable"
+    "invalid-model",
+    "no-decision",
+    "no-form",
+    "no-handler",
+    "no-task",
+    "uncaught-error",
+    "missing-header",
+    "no-timer",
+    "misspelt-variable",
+    "no-process",
+    "no-message",
+    "missing-input",
+    "invalid-ad-hoc",
+    "no-description",
+    "no-tool-result",
 ]
 
 
@@ -13,7 +27,8 @@ class Finding(BaseModel, frozen=True):
     """One disagreement between handlers and models.
 
     Attributes:
-        file: The model's file. For a handler that has no task, its source file, and then there is no `element_id`.
+        file: The model's file. For a handler that has no task it is the source file, and for a handle that is in no
+            model it is `app`. Those have no `element_id`.
         name: The job type, error code, header, variable or id at fault.
         nearest: The name that was probably meant.
     """

@@ -11,6 +11,7 @@ from typing import Literal
 
 from fastapi_zeebe._contract.camunda7 import as_camunda_8
 from fastapi_zeebe._contract.expressions import Pattern, pattern_of
+from fastapi_zeebe._contract.findings import Finding, FindingKind
 from fastapi_zeebe._embedded.bpmn import BpmnModelError, Element, EventKind, Kind, Model, read_bpmn
 from fastapi_zeebe._model.errors import ConfigurationError
 
@@ -63,8 +64,11 @@ class Models:
                         self.callers[process].append(call)
                         self._static_callers[process] += [call] * pattern.is_exact
 
-    def file_of(self, element: Element) -> str:
-        return self._files[process_of(element)]
+    def finding_at(
+        self, element: Element, kind: FindingKind, name: str, message: str, nearest: str | None = None
+    ) -> Finding:
+        file = self._files[process_of(element)]
+        return Finding(kind=kind, file=file, element_id=element.id, name=name, nearest=nearest, message=message)
 
     def events_around(self, element: Element, kind: EventKind) -> Iterator[Element]:
         """The boundary events and event sub-process starts that can catch while the element runs, in callers too."""
@@ -120,12 +124,9 @@ def matches_any(name: str, patterns: Iterable[str]) -> bool:
 
 def read_models(paths: Iterable[str | os.PathLike[str]]) -> Models:
     """Read files, folders or patterns. Raises `ConfigurationError` if there is no model, or one is not BPMN."""
-    files: dict[Path, Path] = {}
-    for given in paths:
-        for path in _files_at(os.fspath(given)):
-            files.setdefault(path.resolve(), relative_to_cwd(path))
-    other_files = [path for path in files.values() if path.suffix.lower() in _OTHER_SUFFIXES]
-    models = [path for path in files.values() if path.suffix.lower() not in _OTHER_SUFFIXES]
+    files = files_at(paths)
+    other_files = [path for path in files if path.suffix.lower() in _OTHER_SUFFIXES]
+    models = [path for path in files if path.suffix.lower() not in _OTHER_SUFFIXES]
     if not models:
         raise ConfigurationError("there is no BPMN model to read: name the files, or set Zeebe(deploy=[...])")
     try:
@@ -134,11 +135,20 @@ def read_models(paths: Iterable[str | os.PathLike[str]]) -> Models:
         raise ConfigurationError(f"cannot read the model {error}") from None
 
 
+def files_at(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
+    """The models, decisions and forms at these files, folders or patterns, each once."""
+    files: dict[Path, Path] = {}
+    for given in paths:
+        for path in _matching_files(os.fspath(given)):
+            files.setdefault(path.resolve(), relative_to_cwd(path))
+    return list(files.values())
+
+
 def relative_to_cwd(path: Path) -> Path:
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
-def _files_at(given: str) -> list[Path]:
+def _matching_files(given: str) -> list[Path]:
     if os.path.isfile(given):
         return [Path(given).absolute()]
     if os.path.isdir(given):

@@ -7,51 +7,59 @@ import re
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
-from fastapi_zeebe._contract.catalogue import HeaderEntry, JobEntry
+from fastapi_zeebe._contract.catalogue import NOT_DECLARED, HeaderEntry, JobEntry
 from fastapi_zeebe._contract.schemas import Schema, members, properties_of, type_label
+from fastapi_zeebe._contract.tool_mappings import feel_name, input_mapping, result_mapping
+from fastapi_zeebe._handlers.agents.definitions import DESCRIPTION_PROPERTY, TOOL_CALL_RESULT
+from fastapi_zeebe._handlers.agents.state import CONTEXT, RESULTS
+from fastapi_zeebe._handlers.agents.turns import OUTPUT_ELEMENT
+from fastapi_zeebe._model.errors import ConfigurationError
 
 Property: TypeAlias = dict[str, Any]
 
 ID_PREFIX = "fastapi-zeebe."
 # The Modeler takes a template for Camunda 8's by this value.
 _SCHEMA = "https://unpkg.com/@camunda/zeebe-element-templates-json-schema/resources/schema.json"
-_GROUPS = {"headers": "Headers", "inputs": "Inputs", "outputs": "Outputs", "retries": "Retries"}
+_ELEMENT_TYPES = {"job": "bpmn:ServiceTask", "task_listener": "bpmn:UserTask", "agent": "bpmn:AdHocSubProcess"}
+_GROUPS = {"tool": "Tool", "headers": "Headers", "inputs": "Inputs", "outputs": "Outputs", "retries": "Retries"}
 _TASK_EVENTS = ("creating", "assigning", "updating", "completing", "canceling")
-_FEEL_KEYWORDS = (
-    "and|between|else|every|false|for|function|if|in|instance|not|null|of|or|return|satisfies|some|then|true"
-)
-_FEEL_NAME = re.compile(rf"(?!(?:{_FEEL_KEYWORDS})$)[A-Za-z_]\w*")
 
 
-def file_name(entry: JobEntry) -> str:
+def file_name(entry: JobEntry, *, as_tool: bool = False) -> str:
     """A file name for the type. It has no slash, and is unique even where the file system ignores case."""
     plain = re.sub(r"[^a-z0-9_]+", "-", entry.type.lower()).strip("-")[:80]
     if plain != entry.type:
         plain = f"{plain or 'job'}.{hashlib.sha256(entry.type.encode()).hexdigest()[:8]}"
-    return f"{plain}.json"
+    return f"{plain}.tool.json" if as_tool else f"{plain}.json"
 
 
-def template_for(entry: JobEntry) -> dict[str, Any]:
+def template_for(entry: JobEntry, *, as_tool: bool = False) -> dict[str, Any]:
+    """`as_tool` makes the task an agent's tool. Raises `ConfigurationError` for a handler that cannot be one."""
     is_listener = entry.kind == "task_listener"
-    properties = [*(_listener(entry) if is_listener else _task(entry)), *map(_header, entry.headers)]
+    own_properties = _tool(entry) if as_tool else _listener(entry) if is_listener else _task(entry)
+    properties = [*own_properties, *map(_header, entry.headers)]
     summary = " ".join(entry.description.partition("\n\n")[0].split())
     errors = f"May throw {', '.join(entry.errors)}." if entry.errors and not is_listener else ""
     used = {prop.get("group") for prop in properties}
     name = re.sub(r"[-_\s]+", " ", entry.type).strip()
     return {
         "$schema": _SCHEMA,
-        "id": f"{ID_PREFIX}{file_name(entry).removesuffix('.json')}",
-        "name": name[:1].upper() + name[1:],
+        "id": f"{ID_PREFIX}{file_name(entry, as_tool=as_tool).removesuffix('.json')}",
+        "name": name[:1].upper() + name[1:] + (" (tool)" if as_tool else ""),
         "description": f"{summary} {errors}".strip() or f"The job type {entry.type}.",
-        "appliesTo": ["bpmn:Task"],
-        "elementType": {"value": "bpmn:UserTask" if is_listener else "bpmn:ServiceTask"},
+        "appliesTo": ["bpmn:SubProcess" if entry.kind == "agent" else "bpmn:Task"],
+        "elementType": {"value": _ELEMENT_TYPES[entry.kind]},
         "groups": [{"id": group, "label": label} for group, label in _GROUPS.items() if group in used],
         "properties": properties,
     }
 
 
 def _task(entry: JobEntry) -> Iterator[Property]:
-    yield {"type": "Hidden", "value": entry.type, "binding": {"type": "zeebe:taskDefinition", "property": "type"}}
+    yield _hidden(entry.type, {"type": "zeebe:taskDefinition", "property": "type"})
+    if entry.kind == "agent":
+        yield _hidden(RESULTS, {"type": "zeebe:adHoc", "property": "outputCollection"})
+        yield _hidden(OUTPUT_ELEMENT, {"type": "zeebe:adHoc", "property": "outputElement"})
+        yield _hidden("=null", {"type": "zeebe:input", "name": CONTEXT})
     # Mappings start empty. An input would turn an absent variable into null, and an output keep all others local.
     for name, label, description in _variables(entry.input):
         needed = "" if name in entry.input.get("required", ()) else " Optional."
@@ -60,10 +68,40 @@ def _task(entry: JobEntry) -> Iterator[Property]:
         yield _field(label, text, "inputs", binding) | {"feel": "optional", "optional": True}
     for name, label, description in _variables(entry.output):
         text = f"{description} Another variable to store it in. Once one output is named, only those named are kept."
-        binding = {"type": "zeebe:output", "source": f"={name}" if _FEEL_NAME.fullmatch(name) else f"=`{name}`"}
+        binding = {"type": "zeebe:output", "source": f"={feel_name(name)}"}
         yield _field(label, text, "outputs", binding) | {"optional": True}
+    yield _retries()
+
+
+def _tool(entry: JobEntry) -> Iterator[Property]:
+    if entry.kind != "job" or entry.output.get("description") == NOT_DECLARED:
+        reason = "its result is not declared: annotate it" if entry.kind == "job" else "it does not work a plain task"
+        raise ConfigurationError(f"the handler of {entry.type!r} cannot be written as a tool, as {reason}")
+    yield _hidden(entry.type, {"type": "zeebe:taskDefinition", "property": "type"})
+    text = "What the agent is told about the tool, unless the task has documentation."
+    binding = {"type": "zeebe:property", "name": DESCRIPTION_PROPERTY}
+    yield _field("Description", text, "tool", binding) | {"type": "Text", "value": entry.description}
+    definitions, required = entry.input.get("$defs", {}), entry.input.get("required", ())
+    for name, schema in properties_of(entry.input).items():
+        text = (
+            f"The agent gives this value. Leave empty to use the variable {name}, as for one that it must not choose."
+        )
+        source = input_mapping(name, schema, definitions, required=name in required)
+        field = _field(schema.get("title", name), text, "inputs", {"type": "zeebe:input", "name": name})
+        yield field | {"value": source, "feel": "optional", "optional": True}
+    results = list(properties_of(entry.output))
+    source = f"={TOOL_CALL_RESULT}" if TOOL_CALL_RESULT in results else result_mapping(results)
+    yield _hidden(TOOL_CALL_RESULT, {"type": "zeebe:output", "source": source})
+    yield _retries()
+
+
+def _retries() -> Property:
     binding = {"type": "zeebe:taskDefinition", "property": "retries"}
-    yield _field("Retries", "Attempts before an incident.", "retries", binding) | {"value": "3", "feel": "optional"}
+    return _field("Retries", "Attempts before an incident.", "retries", binding) | {"value": "3", "feel": "optional"}
+
+
+def _hidden(value: str, binding: dict[str, str]) -> Property:
+    return {"type": "Hidden", "value": value, "binding": binding}
 
 
 def _listener(entry: JobEntry) -> Iterator[Property]:
@@ -79,12 +117,7 @@ def _listener(entry: JobEntry) -> Iterator[Property]:
     }
     for event in _TASK_EVENTS:
         binding = {"type": "zeebe:taskListener", "eventType": event}
-        yield {
-            "type": "Hidden",
-            "value": entry.type,
-            "binding": binding,
-            "condition": {"property": "event", "equals": event},
-        }
+        yield _hidden(entry.type, binding) | {"condition": {"property": "event", "equals": event}}
 
 
 def _header(header: HeaderEntry) -> Property:

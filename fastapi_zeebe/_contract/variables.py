@@ -7,26 +7,21 @@ one name that meet, at least one of them a handler's, and no sign that they are 
 from collections.abc import Iterator, Mapping
 from functools import cache
 
-from fastapi_zeebe._contract.catalogue import JobEntry
+from fastapi_zeebe._contract.data_flow import DataFlow
 from fastapi_zeebe._contract.expressions import Path
 from fastapi_zeebe._contract.findings import Finding
-from fastapi_zeebe._contract.models import Models, Site, process_of, scopes_of
-from fastapi_zeebe._contract.order import Moment, Order
+from fastapi_zeebe._contract.models import Models, process_of, scopes_of
+from fastapi_zeebe._contract.order import Moment
 from fastapi_zeebe._contract.spelling import Spellings, folded
-from fastapi_zeebe._contract.unknown_writes import UnknownWrites
-from fastapi_zeebe._contract.uses import Use, Uses, Write
+from fastapi_zeebe._contract.uses import Use, Write
 from fastapi_zeebe._contract.visibility import Visibility
 from fastapi_zeebe._embedded.bpmn import Element
 
 
-def misspelt_variables(
-    models: Models, handlers: Mapping[Site, JobEntry], refused: Mapping[str, Mapping[str, str]]
-) -> Iterator[Finding]:
+def misspelt_variables(flow: DataFlow, refused: Mapping[str, Mapping[str, str]]) -> Iterator[Finding]:
     """`refused` gives, by job type and variable, the Python spelling that makes a job an incident."""
-    uses, order = Uses(models, handlers), Order(models)
-    head_of = _group_heads(models)
-    unknown_writes = UnknownWrites(models, handlers, order)
-    groups = {head: _ProcessGroup(uses, order, unknown_writes, refused) for head in dict.fromkeys(head_of.values())}
+    uses, head_of = flow.uses, _group_heads(flow.models)
+    groups = {head: _ProcessGroup(flow, refused) for head in dict.fromkeys(head_of.values())}
     for use in uses.reads:
         groups[head_of[process_of(use.element)]].add_read(use)
     for use in uses.writes:
@@ -39,23 +34,15 @@ def misspelt_variables(
             )
             if refused.get(read.job_type or "", {}).get(name) == nearest:
                 message += ", and a job that has this spelling is refused unless Variable(...) names the one meant"
-            yield Finding(
-                kind="misspelt-variable",
-                file=models.file_of(read.element),
-                element_id=read.element.id,
-                name=name,
-                nearest=nearest,
-                message=message,
-            )
+            yield flow.models.finding_at(read.element, "misspelt-variable", name, message, nearest)
 
 
 class _ProcessGroup:
     """The reads and writes of processes that call one another, and so may share variables."""
 
-    def __init__(
-        self, uses: Uses, order: Order, unknown_writes: UnknownWrites, refused: Mapping[str, Mapping[str, str]]
-    ) -> None:
-        self._uses, self._order, self._unknown_writes, self._refused = uses, order, unknown_writes, refused
+    def __init__(self, flow: DataFlow, refused: Mapping[str, Mapping[str, str]]) -> None:
+        self._uses, self._order, self._unknown_writes = flow.uses, flow.order, flow.unknown_writes
+        self._refused = refused
         self._reads: dict[Path, list[Use]] = {}
         self._writes: dict[Path, list[Write]] = {}
         self._shared: set[Path] = set()
@@ -63,7 +50,7 @@ class _ProcessGroup:
         self._read_at: dict[tuple[Path, Element], Use] = {}
         self._names: dict[Path, dict[str, None]] = {}
         self._visibility = cache(self._follow)
-        self._after_reads = cache(lambda path: order.after(read.moment for read in self._reads[path]))
+        self._after_reads = cache(lambda path: flow.order.after(read.moment for read in self._reads[path]))
         self._after_first_reads = cache(self._follow_first_reads)
 
     def add_read(self, use: Use) -> None:

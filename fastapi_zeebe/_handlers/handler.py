@@ -11,6 +11,7 @@ from pydantic import SecretStr
 from pydantic_core import to_jsonable_python
 from starlette.exceptions import HTTPException
 
+from fastapi_zeebe._handlers.agents.turns import end_turn, take_turn
 from fastapi_zeebe._handlers.call import AROUND_RESOURCE, Call
 from fastapi_zeebe._handlers.plan import Host, Plan
 from fastapi_zeebe._handlers.results import as_result
@@ -65,9 +66,10 @@ class JobHandler:
 
     async def run(self, job: Job) -> Outcome:
         plan = self._plan
-        if self._middleware:
-            return await self._call_through_middleware(plan, job)
-        return await self._call(plan, job)
+        call = self._call_through_middleware if self._middleware else self._call
+        if plan.is_agent:
+            return await take_turn(job, lambda: call(plan, job))
+        return await call(plan, job)
 
     async def handle_exception(self, job: Job, error: Exception) -> Outcome:
         for function in exception_handlers_for(self._declaration, error):
@@ -77,7 +79,8 @@ class JobHandler:
                 error = mapped
                 break
             if mapped is not None:
-                return self._plan.results.outcome(mapped, job, checked=False)
+                outcome = self._plan.results.outcome(mapped, job, checked=False)
+                return end_turn(job, outcome) if self._plan.is_agent else outcome
         raise _from_http(error) if isinstance(error, HTTPException) else error
 
     def _current_plan(self) -> Plan:

@@ -9,6 +9,7 @@ from fastapi import params
 from pydantic import AliasChoices, AliasPath, PydanticUndefinedAnnotation, PydanticUserError
 from pydantic_core import from_json
 
+from fastapi_zeebe._handlers.agents.tools import AdHocTools
 from fastapi_zeebe._handlers.markers import TaskHeader, Variable, Variables
 from fastapi_zeebe._handlers.signature import EMPTY, Parameter, Source
 from fastapi_zeebe._model.errors import ConfigurationError, InvalidVariables
@@ -102,6 +103,7 @@ class Arguments:
 
     def __init__(self, parameters: Sequence[Parameter], *, camel: bool, is_task_listener: bool) -> None:
         self.inputs = [Input(each, camel=camel) for each in parameters if each.source is Source.DATA]
+        self.takes_tools = any(parameter.source is Source.AD_HOC_TOOLS for parameter in parameters)
         self._readers: dict[str, Reader] = {}
         for each in parameters:
             if each.source is Source.JOB:
@@ -110,6 +112,8 @@ class Arguments:
                 self._readers[each.name] = lambda job: job.user_task
             elif each.source is Source.USER_TASK:
                 raise ConfigurationError(f"parameter {each.name!r} is a UserTask, which only a task_listener gets")
+            elif each.source is Source.AD_HOC_TOOLS:
+                self._readers[each.name] = AdHocTools
             elif each.source is Source.NEVER:
                 raise ConfigurationError(
                     f"parameter {each.name!r} is {getattr(each.bare, '__name__', each.bare)}, which a job "

@@ -5,6 +5,7 @@ from collections.abc import MutableMapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from fastapi_zeebe._handlers.agents.state import AGENT_VARIABLES
 from fastapi_zeebe._handlers.call import AROUND_RESOURCE, Target
 from fastapi_zeebe._handlers.executors.base import LoopExecutor, ThreadExecutor
 from fastapi_zeebe._handlers.executors.threads import Threads
@@ -40,6 +41,7 @@ class Plan:
     Attributes:
         target: What each `Call` needs.
         inputs: The variables and task headers that the handler and its dependencies read.
+        is_agent: Whether the handler or a dependency takes `AdHocTools`.
         route: Solves the dependencies. It is `None` for a handler without any, which is called directly.
         recall_route: Opens only the dependency that `Target.around` needs.
         overrides: The app's dependency overrides at the time that the plan was made.
@@ -75,7 +77,12 @@ class Plan:
         self.needs_lifespan = wrappers.needs_lifespan
 
         self.inputs = [item for arguments in wrappers.arguments for item in arguments.inputs]
-        self.fetch, declared = _fetch(self.inputs, options, host.logged_variables)
+        self.is_agent = any(arguments.takes_tools for arguments in wrappers.arguments)
+        if self.is_agent and (around is not None or declaration.is_task_listener):
+            # One job can be several turns, and a stored result would answer them all alike.
+            raise ConfigurationError("a handler that takes AdHocTools cannot be a task listener, or use `once`")
+        undeclared = [*host.logged_variables, *(AGENT_VARIABLES if self.is_agent else ())]
+        self.fetch, declared = _fetch(self.inputs, options, undeclared)
         for arguments in wrappers.arguments:
             arguments.prepare(declared)
         self.serial_reader = _serial_reader(self.inputs, options.serialize_by, declared)
@@ -90,12 +97,12 @@ class Plan:
         )
 
 
-def _fetch(inputs: list[Input], options: JobOptions, logged: Sequence[str]) -> tuple[Fetch, set[str]]:
+def _fetch(inputs: list[Input], options: JobOptions, undeclared: Sequence[str]) -> tuple[Fetch, set[str]]:
     names = [pair for item in inputs if item.kind != "header" for pair in item.names.items()]
     everything = options.fetch_variables == "all" or any(item.kind == "all" for item in inputs)
     declared = {name for name, _ in names} | set(() if options.fetch_variables == "all" else options.fetch_variables)
     # Python's spelling is fetched too, only so that a mix-up can be told from an absent optional variable.
-    return Fetch(None if everything else declared, also=(*logged, *(python for _, python in names))), declared
+    return Fetch(None if everything else declared, also=(*undeclared, *(python for _, python in names))), declared
 
 
 def _serial_reader(inputs: list[Input], name: str | None, declared: set[str]) -> Reader | None:

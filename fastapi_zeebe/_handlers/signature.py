@@ -16,6 +16,7 @@ from pydantic.fields import FieldInfo
 from starlette.background import BackgroundTasks
 from starlette.requests import HTTPConnection
 
+from fastapi_zeebe._handlers.agents.tools import AdHocTools
 from fastapi_zeebe._handlers.markers import TaskHeader, Variable, Variables
 from fastapi_zeebe._model.errors import ConfigurationError
 from fastapi_zeebe._model.job import Job
@@ -31,6 +32,7 @@ class Source(Enum):
     FASTAPI = auto()  # The request, and other things that FastAPI supplies by their type.
     JOB = auto()
     USER_TASK = auto()
+    AD_HOC_TOOLS = auto()
     DATA = auto()
     HTTP_ONLY = auto()
     NEVER = auto()
@@ -193,6 +195,8 @@ def _source(bare: Any, marker: Any, field: FieldInfo | None) -> Source:
         return Source.HTTP_ONLY
     if is_any(HTTPConnection, Response, SecurityScopes):
         return Source.FASTAPI
+    if is_any(AdHocTools):
+        return Source.AD_HOC_TOOLS
     return Source.JOB if is_any(Job) else Source.USER_TASK if is_any(UserTask) else Source.DATA
 
 

@@ -6,7 +6,7 @@ from fastapi_zeebe._model.job import Job
 from fastapi_zeebe._model.outcomes import Outcome
 
 RunStatus: TypeAlias = Literal[
-    "completed", "bpmn_error", "failed", "incident", "handed_back", "deferred", "lease_lost", "unreported"
+    "completed", "bpmn_error", "failed", "incident", "handed_back", "deferred", "lease_lost", "replaced", "unreported"
 ]
 
 

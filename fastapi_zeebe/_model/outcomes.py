@@ -91,9 +91,13 @@ class Fail:
 
 @dataclass(slots=True)
 class HandBack:
-    """The job goes back with its retries intact, and may be activated again `after` that many seconds."""
+    """A report that returns the job with its retries intact.
+
+    It may be activated again `after` that many seconds. `variables` are set as local variables of its element.
+    """
 
     after: float = 0
+    variables: dict[str, Any] | None = None
 
 
 Outcome: TypeAlias = Complete | ThrowError | Fail | HandBack | Defer

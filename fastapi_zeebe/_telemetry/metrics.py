@@ -25,6 +25,7 @@ _COUNTERS = {
     "incidents": "Failures that left no retries",
     "handed_back": "Jobs that went back with their retries intact",
     "deferred": "Jobs left open for a later completion",
+    "replaced": "Jobs of ad-hoc sub-processes that a newer job replaced",
     "leases_lost": "Jobs that the engine may have given to another worker, or no longer had",
 }
 _COUNTER_OF_STATUS = {"bpmn_error": "bpmn_errors", "incident": "incidents", "lease_lost": "leases_lost"}

@@ -20,6 +20,7 @@ class Lease:
 
     Attributes:
         given_up: A report which frees the job was sent, so a delivery of its key is a new run.
+        job_is_gone: The engine has answered that there is no such job any more.
         redeliveries: How often the job came again while we held it.
         renewals: How many renewals the engine has confirmed.
     """
@@ -31,6 +32,7 @@ class Lease:
         "_renewal",
         "deadline",
         "given_up",
+        "job_is_gone",
         "redeliveries",
         "renew_at",
         "renewals",
@@ -42,7 +44,7 @@ class Lease:
         self._context = context
         self._renewal: asyncio.Task[None] | None = None
         self.redeliveries = self.renewals = 0
-        self.given_up = False
+        self.given_up = self.job_is_gone = False
         self.deadline = now - job.age + length
         self.renew_at = now - job.age + length * _RENEW_AFTER
 
@@ -90,6 +92,7 @@ class Lease:
             async with asyncio.timeout(self.remaining()):
                 await self._context.backend.renew(self._job, self._length, max(self.remaining() / 2, 0.05))
         except NotFound:
+            self.job_is_gone = True
             self.lose()
             self._job.cancellation.cancel(Cause.GONE)
         except Conflict:

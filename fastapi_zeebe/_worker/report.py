@@ -26,6 +26,7 @@ _PAUSE = Backoff(initial=0.05, factor=2, max=2)
 # An engine that renews a job's lease this often, yet takes its result at no attempt for this long, never will.
 _HOPELESS_RENEWALS = 3
 _HOPELESS_AFTER = 600
+_HANDED_BACK = "handed back by the worker, with its retries intact"
 _PLAIN_FAILURE = "the job failed, and the engine refused the failure's message or variables: see the worker's log"
 
 
@@ -51,6 +52,7 @@ async def _report_result(
             await context.backend.report(job, outcome)
             return outcome
         except NotFound:
+            lease.job_is_gone = True
             return None if failing_since is None else outcome
         except Conflict:
             if redeliveries == lease.redeliveries:  # Else it is about a lease that we have since replaced.
@@ -86,6 +88,7 @@ async def _release(job: Job, lease: Lease, outcome: Fail | HandBack | Defer, con
                 await _send_release(job, outcome, context)
             return outcome
         except NotFound:
+            lease.job_is_gone = True
             return outcome if isinstance(outcome, Defer) else None  # A deferred job may be completed very soon.
         except (Conflict, TimeoutError):
             return None
@@ -112,6 +115,9 @@ async def _release(job: Job, lease: Lease, outcome: Fail | HandBack | Defer, con
 async def _send_release(job: Job, outcome: Fail | HandBack | Defer, context: WorkerContext) -> None:
     if isinstance(outcome, Fail):
         await context.backend.report(job, outcome)
+    elif isinstance(outcome, HandBack) and outcome.variables:
+        # Only a failure can carry variables. With no retries, it would be an incident.
+        await context.backend.report(job, Fail(max(job.retries, 1), _HANDED_BACK, outcome.after, outcome.variables))
     elif isinstance(outcome, HandBack):
         await context.backend.hand_back(job, outcome.after)
     else:

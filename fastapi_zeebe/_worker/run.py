@@ -170,7 +170,7 @@ class Run:
         try:
             if not setup.worker.closed:
                 record.outcome = outcome and await report(self.job, self.lease, outcome, setup.decider, setup.worker)
-                record.status = _status_of(record.outcome)
+                record.status = self._status_of(record.outcome)
         except Exception:
             log.exception("job %s could not be reported, and is left to its lease", self.job.key)
         finally:
@@ -181,6 +181,13 @@ class Run:
             for observer in setup.observers:
                 observer.ended(record)
             record.error = None  # Its traceback refers to this run, and would keep it until a garbage collection.
+
+    def _status_of(self, reported: Outcome | None) -> RunStatus:
+        if isinstance(reported, Fail):
+            return "failed" if reported.retries else "incident"
+        if reported is None and self.lease.job_is_gone and self.job.kind == "ad_hoc":
+            return "replaced"  # The engine makes a new job whenever an element of the sub-process ends.
+        return _STATUS_OF[type(reported)]
 
     def _set_timer(self) -> None:
         """A run has one timer, for the end of its stage or the renewal of its lease, whichever comes first."""
@@ -215,9 +222,3 @@ class Run:
         self._stage_ends_at = self.record.started_at + options.max_runtime + options.lease
         if now >= self._stage_ends_at:
             self._report_in_background(self._setup.decider.abandoned(self.job), "zeebe abandonment")
-
-
-def _status_of(reported: Outcome | None) -> RunStatus:
-    if isinstance(reported, Fail):
-        return "failed" if reported.retries else "incident"
-    return _STATUS_OF[type(reported)]

@@ -45,7 +45,7 @@ def test_a_typo_in_a_type_is_found_from_both_sides():
 )
 def test_every_source_of_jobs_needs_a_handler(element):
     assert found({}, b.process("p", element)) == [("no-handler", "x", "t", None)]
-    assert found({"t": work}, b.process("p", element)) == []
+    assert found({"t": lambda: None}, b.process("p", element)) == []
 
 
 def test_a_listener_of_the_process_counts():
@@ -62,7 +62,7 @@ def test_a_computed_type_may_mean_any_handler_that_fits():
     handlers = {"ship-dhl": work, "audit": work}
     assert found(handlers, b.process("p", b.service_task("a", "=kind"))) == []
     assert found(handlers, b.process("p", b.service_task("a", '="ship-" + by'))) == [("no-task", None, "audit", None)]
-    assert found(handlers, b.process("p", b.service_task("a", "=not feel ("))) == []
+    assert found(handlers, b.process("p", b.service_task("a", "=not feel ("))) == [("invalid-model", "a", "a", None)]
 
 
 def test_a_drawing_that_is_not_executable_needs_no_handlers():
@@ -155,8 +155,8 @@ def test_camunda_7_models():
 
 def test_the_assertion_reads_what_the_app_deploys():
     Path("order.bpmn").write_text(b.process("p", b.service_task("a"), b.service_task("b")))
-    Path("rules.dmn").write_text("not a model")
-    app = app_of({"a": work, "audit-log": work}, deploy=["*.*mn"])
+    Path("notes.txt").write_text("not a model")
+    app = app_of({"a": work, "audit-log": work}, deploy=["*.*"])
     with pytest.raises(AssertionError, match=r"(?s)'audit-log' \[no-task\].*order.bpmn: b: .*\[no-handler\]"):
         assert_contract(app)
     with pytest.raises(AssertionError, match="no-handler"):

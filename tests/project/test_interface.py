@@ -20,9 +20,9 @@ def python(*arguments, **options):
 
 
 def test_the_public_names_are_those_of_the_reference():
-    public = {name for name in vars(fastapi_zeebe) if not name.startswith("_")} - {"cli", "sql", "testing"}
+    public = {name for name in vars(fastapi_zeebe) if not name.startswith("_")} - {"ai", "cli", "sql", "testing"}
     documented = set(re.findall(r"::: fastapi_zeebe\.(\w+)", (ROOT / "docs" / "reference.md").read_text()))
-    assert public <= set(fastapi_zeebe.__all__) == documented - {"sql", "testing"} | {"ZeebeSettings"}
+    assert public <= set(fastapi_zeebe.__all__) == documented - {"ai", "sql", "testing"} | {"ZeebeSettings"}
 
 
 def test_every_setting_is_in_the_manual():
@@ -42,7 +42,17 @@ def test_importing_and_constructing_load_nothing_optional_and_start_nothing():
     )
     threads, *modules = python("-c", script).split()
     optional = {f"fastapi_zeebe.{name}" for name in ("_embedded", "_contract", "sql", "testing")}
-    optional |= {"lark", "limits", "opentelemetry.sdk", "redis", "spellchecker", "sqlalchemy", "typer"}
+    optional |= {
+        "jsonschema",
+        "pydantic_ai",
+        "lark",
+        "limits",
+        "opentelemetry.sdk",
+        "redis",
+        "spellchecker",
+        "sqlalchemy",
+        "typer",
+    }
     assert (threads, optional & set(modules)) == ("1", set())
 
 

@@ -14,7 +14,16 @@ _IMPORTS = (
     {"pathlib": ["Path"], "typing": ["Annotated", "Any"]},
     {
         "fastapi": ["FastAPI"],
-        "fastapi_zeebe": ["Job", "JobRouter", "TaskHeader", "UserTask", "Variable", "Zeebe"],
+        "fastapi_zeebe": [
+            "AdHocResult",
+            "AdHocTools",
+            "Job",
+            "JobRouter",
+            "TaskHeader",
+            "UserTask",
+            "Variable",
+            "Zeebe",
+        ],
         "pydantic": ["BaseModel", "Field"],
     },
 )
@@ -76,7 +85,7 @@ def _signature(handler: Handler, function: str, result: str, outline: Outline) -
     errors = [f"errors={literal(list(handler.errors))}"] if handler.errors else []
     decorator = "task_listener" if handler.is_task_listener else "job"
     yield from bracketed(f"@jobs.{decorator}(", [literal(handler.type), *errors], ")")
-    names = Names([*_TYPES, "job", "task"])
+    names = Names([*_TYPES, "job", "task", "tools"])
     parameters: list[tuple[Value, str, str]] = []
     for value in handler.inputs:
         name = names.take(snake_case(value.name, "value"))
@@ -87,7 +96,9 @@ def _signature(handler: Handler, function: str, result: str, outline: Outline) -
     declared_parameters = [
         _parameter(*parameter) for parameter in sorted(parameters, key=lambda parameter: not parameter[0].required)
     ]
-    first = "task: UserTask" if handler.is_task_listener else "job: Job"
+    first = "task: UserTask" if handler.is_task_listener else "tools: AdHocTools" if handler.is_agent else "job: Job"
+    if handler.ad_hoc_sites:
+        result = "AdHocResult" if len(handler.ad_hoc_sites) == len(handler.sites) else f"AdHocResult | {result}"
     yield from bracketed(f"async def {function}(", [first, *declared_parameters], f") -> {result}:")
 
 
@@ -109,7 +120,19 @@ def _body(handler: Handler, result: str, fields: dict[str, Value]) -> Iterator[s
     else:
         yield from docstring([f"The {site.event} listener of: {title}"], "    ")
     errors = ", or raise BpmnError with one of its errors" if handler.errors else ""
-    yield f"    # TODO: do the work{errors}."
-    if fields:
-        arguments = [f"{name}={literal(value.sample)}" for name, value in fields.items()]
-        yield from bracketed(f"return {result}(", arguments, ")", "    ")
+    arguments = [f"{name}={literal(value.sample)}" for name, value in fields.items()]
+    if not handler.ad_hoc_sites:
+        yield f"    # TODO: do the work{errors}."
+        yield from bracketed(f"return {result}(", arguments, ")", "    ") if fields else ()
+        return
+    yield from bracketed(f"variables = {result}(", arguments, ")", "    ") if fields else ()
+    if len(handler.ad_hoc_sites) < len(handler.sites):
+        yield '    if job.kind != "ad_hoc":'
+        yield f"        return {'variables' if fields else 'None'}"
+    if handler.is_agent:
+        yield "    # TODO: ask a language model, and return tools.call(...) until it has its answer."
+        yield f"    return tools.finish({'variables' if fields else ''})"
+    else:
+        yield "    # TODO: return AdHocResult(activate=[...]) until all is done. Each element that"
+        yield "    # ends brings a new job."
+        yield f"    return AdHocResult(completed=True{', variables=variables' if fields else ''})"

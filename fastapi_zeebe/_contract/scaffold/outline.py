@@ -8,7 +8,9 @@ from fastapi_zeebe._contract.expressions import constant_of, expressions_after_w
 from fastapi_zeebe._contract.models import Models, Site, matches_any, process_of, scopes_of
 from fastapi_zeebe._contract.scaffold.samples import Samples, annotation_of, value_of
 from fastapi_zeebe._contract.uses import Uses
-from fastapi_zeebe._embedded.bpmn import Element, EventKind
+from fastapi_zeebe._embedded.bpmn import Element, EventKind, Kind
+from fastapi_zeebe._handlers.agents.definitions import TOOL_CALL, TOOL_CALL_RESULT
+from fastapi_zeebe._handlers.agents.state import AGENT_VARIABLES, RESULTS
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,16 @@ class Handler:
     def is_task_listener(self) -> bool:
         return all(site.kind == "task listener" for site in self.sites)
 
+    @property
+    def ad_hoc_sites(self) -> list[Site]:
+        """Where its job is that of an ad-hoc sub-process, which goes on until the job's result ends it."""
+        return [site for site in self.sites if site.kind == "task" and site.element.kind is Kind.AD_HOC_SUB_PROCESS]
+
+    @property
+    def is_agent(self) -> bool:
+        collections = [site.element.setting("adHoc", "outputCollection") for site in self.ad_hoc_sites]
+        return collections.count(RESULTS) == len(self.sites)
+
 
 class Outline:
     """The handlers of some models, and notes on those that are left out.
@@ -48,7 +60,7 @@ class Outline:
     def __init__(self, models: Models, external: Sequence[str]) -> None:
         self._samples = Samples(models)
         uses = Uses(models, {})
-        self._set = {use.path[0] for use in uses.writes}
+        self._set = {use.path[0] for use in uses.writes} | {TOOL_CALL, TOOL_CALL_RESULT}
         self.names = self._set | {use.path[0] for use in uses.reads}
         self.notes = [] if models.processes else ["no process is marked as executable, so there are no handlers"]
         by_type: dict[str, list[Site]] = {}
@@ -88,13 +100,15 @@ class Outline:
 
     def _results(self, task: Element) -> Iterator[str]:
         """The variables that the task's output mappings or the next gateway read, and that nothing else sets."""
+        if task.parent and task.parent.setting("adHoc", "outputCollection") == RESULTS and not task.outputs:
+            yield TOOL_CALL_RESULT
         sources = [*expressions_after_work(task)]
         if not task.outputs:
             gateways = [flow.target for flow in task.outgoing if flow.target.kind.endswith("GATEWAY")]
             sources += (flow.condition for gateway in gateways for flow in gateway.outgoing)
         mapped = {path[0] for mapping in task.outputs for path in paths_read(mapping.source)}
         mapped -= {"loopCounter", *(name for scope in scopes_of(task) for name in _locals(scope))}
-        return (
+        yield from (
             path[0]
             for source in sources
             for path in paths_read(source)
@@ -107,7 +121,11 @@ def _inputs(site: Site) -> dict[str, Value]:
         return {}  # A loop's listeners also run on its body, which does not see the element's variables.
     items = [scope.multi_instance.input_element for scope in scopes_of(site.element) if scope.multi_instance]
     annotations = dict.fromkeys(filter(None, items), "Any") | _locals(site.element)
-    return {name: Value(name, annotation, value_of(annotation)) for name, annotation in annotations.items()}
+    return {
+        name: Value(name, annotation, value_of(annotation))
+        for name, annotation in annotations.items()
+        if name not in AGENT_VARIABLES
+    }
 
 
 def _locals(element: Element) -> dict[str, str]:

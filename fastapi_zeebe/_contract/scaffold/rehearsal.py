@@ -45,12 +45,13 @@ def rehearse(models: Models, outline: Outline) -> Rehearsal:
 def _run(engine: Engine, process_id: str, outline: Outline, tasks: int) -> Run:
     jobs_left = tasks * _MAX_JOBS_PER_TASK
 
-    def answer(results: dict[str, Any], job: Job) -> dict[str, Any]:
+    def answer(results: dict[str, Any], job: Job) -> None:
         nonlocal jobs_left
         jobs_left -= 1
         if jobs_left < 0:
             raise Rejection("the process loops until a handler gives a real result")
-        return results
+        ending = {"type": "adHocSubProcess", "isCompletionConditionFulfilled": True}
+        engine.complete_job(job.key, results, result=ending if job.kind == "AD_HOC_SUB_PROCESS" else None)
 
     for handler in outline.handlers:
         engine.answer_jobs(handler.type, partial(answer, {value.name: value.sample for value in handler.outputs}))

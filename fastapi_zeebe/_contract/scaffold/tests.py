@@ -44,6 +44,8 @@ def _job_test(handler: Handler) -> Iterator[str]:
         if required := {value.name: value.sample for value in values if value.required}:
             yield from mapping(name, required, "    ")
             arguments.append(f"{name}={name}")
+    if handler.ad_hoc_sites:
+        arguments.append('kind="ad_hoc"')
     yield "    with Harness(app) as h:"
     yield from bracketed("result = h.run_job(", arguments, ")", _IN_HARNESS)
     yield from mapping(

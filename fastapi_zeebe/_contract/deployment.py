@@ -1,0 +1,99 @@
+"""Findings about the files themselves: what a deployment would refuse, and decisions and forms that are missing."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from xml.etree.ElementTree import ParseError
+
+from defusedxml.ElementTree import fromstring
+
+from fastapi_zeebe._contract.camunda7 import is_for_camunda_7
+from fastapi_zeebe._contract.expressions import pattern_of
+from fastapi_zeebe._contract.findings import Finding, FindingKind
+from fastapi_zeebe._contract.models import Models
+from fastapi_zeebe._contract.spelling import nearest
+from fastapi_zeebe._embedded.bpmn import BpmnModelError, Problem
+from fastapi_zeebe._embedded.engine import Engine, InvalidArgument
+from fastapi_zeebe._embedded.engine.resources import read_resource
+
+
+def invalid_models(models: Models, deployments: Sequence[Sequence[Path]]) -> Iterator[Finding]:
+    """What Camunda 8 would refuse: in each file, and then in each set of files that are deployed together."""
+    # A drawing, or a model for Camunda 7, is a fault only once it is deployed.
+    skipped = {model.name for model in models.models if is_for_camunda_7(model) or not model.executable_processes}
+    invalid = set()
+    for path in models.files:
+        for problem in () if str(path) in skipped else _problems_in(path):
+            invalid.add(path)
+            yield _invalid(path, problem)
+    for paths in deployments:
+        if invalid.isdisjoint(paths):
+            yield from _refused_together(paths)
+
+
+def _problems_in(path: Path) -> list[Problem]:
+    try:
+        if _is_readable(path):
+            read_resource(str(path), path.read_bytes())
+    except InvalidArgument as refusal:
+        if isinstance(error := refusal.__cause__ or refusal.__context__, BpmnModelError):
+            return error.problems
+        return [Problem(None, str(refusal).removeprefix(f"'{path}': "))]
+    return []
+
+
+def _refused_together(paths: Sequence[Path]) -> Iterator[Finding]:
+    try:
+        if all(map(_is_readable, paths)):
+            Engine().deploy((str(path), path.read_bytes()) for path in paths)
+    except InvalidArgument as refusal:
+        # After a heading, each line of a refusal begins with the name of its file.
+        for line in str(refusal).splitlines()[1:] or [str(refusal)]:
+            path = next((path for path in paths if line.startswith(f"'{path}'")), paths[0])
+            yield _invalid(path, Problem(None, line.removeprefix(f"'{path}': ")))
+
+
+def _is_readable(path: Path) -> bool:
+    return path.suffix.lower() != ".rpa"  # Zeebe deploys these scripts, and the embedded engine does not.
+
+
+def _invalid(path: Path, problem: Problem) -> Finding:
+    message = f"the engine would refuse it: {problem.reason}"
+    name = problem.element_id or path.name
+    return Finding(kind="invalid-model", file=str(path), element_id=problem.element_id, name=name, message=message)
+
+
+def missing_resources(models: Models) -> Iterator[Finding]:
+    """If no file of a kind is given, that kind is taken to be deployed from elsewhere."""
+    yield from _missing(models, "no-decision", "calledDecision", "decisionId", decision_ids(models))
+    yield from _missing(models, "no-form", "formDefinition", "formId", _form_ids(models))
+
+
+def _missing(models: Models, kind: FindingKind, extension: str, attribute: str, ids: list[str]) -> Iterator[Finding]:
+    known = set(ids)
+    for element in models.elements if known else ():
+        wanted = pattern_of(element.setting(extension, attribute))
+        if wanted.is_exact and wanted.text and wanted.text not in known:
+            message = f"none of the files has the {kind.removeprefix('no-')} {wanted.text!r}"
+            yield models.finding_at(element, kind, wanted.text, message, nearest(wanted.text, ids))
+
+
+def decision_ids(models: Models) -> list[str]:
+    ids: list[str] = []
+    for content in _contents(models, ".dmn"):
+        with suppress(ParseError, ValueError, LookupError):  # That is an `invalid-model` already.
+            ids += (decision.get("id", "") for decision in fromstring(content).iterfind("{*}decision"))
+    return ids
+
+
+def _form_ids(models: Models) -> list[str]:
+    ids = []
+    for content in _contents(models, ".form"):
+        with suppress(ValueError, LookupError, TypeError, RecursionError):
+            ids.append(str(json.loads(content)["id"]))
+    return ids
+
+
+def _contents(models: Models, suffix: str) -> Iterator[bytes]:
+    return (path.read_bytes() for path in models.files if path.suffix.lower() == suffix)
