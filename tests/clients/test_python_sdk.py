@@ -1,11 +1,16 @@
 """Camunda's Python SDK against the served engine. The conformance suite also has it parse each of its answers."""
 
+import io
+import json
+
 import anyio
 import httpx
 import pytest
 from camunda_orchestration_sdk import CamundaAsyncClient, WorkerConfig, errors, models
+from camunda_orchestration_sdk.types import File
 
 from tests.clients.sdk_parser import parse_with_sdk
+from tests.support.bpmn import call_activity, element, process, xml
 
 pytestmark = pytest.mark.anyio
 
@@ -48,6 +53,57 @@ async def test_sdk_deploys_starts_works_and_searches(sdk, files, with_lease):
     await first(sdk.search_process_instances, models.ProcessInstanceSearchQuery, state="COMPLETED")
     receipt = await first(sdk.search_variables, models.VariableSearchQuery, scopeKey=key, name="receipt")
     assert receipt.value == '"acme-A1"'
+
+
+async def test_sdk_uploads_downloads_and_deletes_a_document(sdk):
+    content = bytes(range(256)) * 4000
+    metadata = models.DocumentMetadata(file_name="Größe.png")
+    data = models.CreateDocumentData(file=File(io.BytesIO(content), "a.png", "image/png"), metadata=metadata)
+    document = await sdk.create_document(data=data)
+    described = document.metadata
+    assert (described.file_name, described.content_type, described.size) == ("Größe.png", "image/png", len(content))
+    address = {"document_id": document.document_id, "store_id": document.store_id}
+    assert (await sdk.get_document(**address, content_hash=document.content_hash)).payload.read() == content
+    await sdk.delete_document(**address)
+    with pytest.raises(errors.NotFoundError):
+        await sdk.get_document(**address, content_hash=document.content_hash)
+
+
+async def test_sdk_works_a_task_inbox_and_changes_an_instance(sdk, tmp_path):
+    async def deploy(task_id):
+        form = xml("zeebe:formDefinition", formId="claim")
+        task = element("userTask", task_id, xml("zeebe:userTask"), form, inputs={"amount": "=amount + 1"})
+        model = process("p", element("startEvent", "start", form), task, call_activity("pay", "missing"))
+        (tmp_path / "p.bpmn").write_text(model)
+        (tmp_path / "claim.form").write_text('{"id": "claim"}')
+        deployment = await sdk.deploy_resources_from_files([tmp_path / "p.bpmn", tmp_path / "claim.form"])
+        return deployment.processes[0].process_definition_key
+
+    assert json.loads((await sdk.get_start_process_form(await deploy("review"))).schema) == {"id": "claim"}
+    key = (await sdk.create_process_instance(data=creation("p", amount=1))).process_instance_key
+    task_key = (await first(sdk.search_user_tasks, models.UserTaskSearchQuery, state="CREATED")).user_task_key
+    assert (await sdk.get_user_task_form(task_key)).form_id == "claim"
+    assert [row.value for row in (await sdk.search_user_task_effective_variables(task_key)).items] == ["2"]
+    assert sorted(row.value for row in (await sdk.search_user_task_variables(task_key)).items) == ["1", "2"]
+
+    await sdk.assign_user_task(task_key, data=models.UserTaskAssignmentRequest(assignee="kim"))
+    with pytest.raises(errors.ConflictError):
+        await sdk.assign_user_task(
+            task_key, data=models.UserTaskAssignmentRequest(assignee="lee", allow_override=False)
+        )
+    await sdk.update_user_task(task_key, data=models.UserTaskUpdateRequest.from_dict({"changeset": {"priority": 80}}))
+    plan = {
+        "targetProcessDefinitionKey": await deploy("second"),
+        "mappingInstructions": [{"sourceElementId": "review", "targetElementId": "second"}],
+    }
+    await sdk.migrate_process_instance(key, data=models.ProcessInstanceMigrationInstruction.from_dict(plan))
+    task = await sdk.get_user_task(task_key)
+    assert (task.element_id, task.assignee, task.priority, task.process_definition_version) == ("second", "kim", 80, 2)
+
+    change = {"activateInstructions": [{"elementId": "pay"}], "terminateInstructions": [{"elementId": "second"}]}
+    await sdk.modify_process_instance(key, data=models.ProcessInstanceModificationInstruction.from_dict(change))
+    assert [incident.element_id for incident in (await sdk.search_process_instance_incidents(key)).items] == ["pay"]
+    assert (await sdk.get_license()).valid_license is False
 
 
 async def test_sdk_reads_a_refusal(sdk):

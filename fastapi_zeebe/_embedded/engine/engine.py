@@ -15,6 +15,8 @@ from fastapi_zeebe._embedded.engine.instances import find_element
 from fastapi_zeebe._embedded.engine.jobs import DEFAULT_RETRIES, Answer
 from fastapi_zeebe._embedded.engine.lone_jobs import listener_facts, lone_token
 from fastapi_zeebe._embedded.engine.messages import Message
+from fastapi_zeebe._embedded.engine.migration import migrate
+from fastapi_zeebe._embedded.engine.modification import Activation, modify
 from fastapi_zeebe._embedded.engine.records import (
     DEFAULT_TENANT,
     Decision,
@@ -202,6 +204,20 @@ class Engine:
     @_command
     def cancel_instance(self, key: int) -> None:
         self.runtime.instances.cancel(key)
+
+    @_command
+    def migrate_instance(self, key: int, definition_key: int, mapping: Sequence[tuple[str, str]]) -> None:
+        """Move an instance to another definition. `mapping` pairs its element ids with those of the target."""
+        migrate(self.runtime, key, definition_key, mapping)
+
+    @_command
+    def modify_instance(self, key: int, activate: Sequence[Activation], terminate: Sequence[int | str]) -> None:
+        """Activate elements, and then terminate element instances, given by key or by their element's id."""
+        checked = [
+            activation._replace(variables=[(scope, _copy(given)) for scope, given in activation.variables])
+            for activation in activate
+        ]
+        modify(self.runtime, key, checked, terminate)
 
     @_command
     def set_variables(self, key: int, variables: Given, *, local: bool = False) -> Transition | None:

@@ -14,7 +14,7 @@ from fastapi_zeebe._embedded.engine.timers import EXPECTED, due_dates
 if TYPE_CHECKING:
     from fastapi_zeebe._embedded.engine.runtime import Runtime
 
-_AWAITED = (EventKind.MESSAGE, EventKind.SIGNAL, EventKind.TIMER)
+AWAITED = (EventKind.MESSAGE, EventKind.SIGNAL, EventKind.TIMER)
 
 
 class Events:
@@ -36,7 +36,7 @@ class Events:
     def watch(self, token: Token, catches: Iterable[Element]) -> None:
         """Subscribe to all of them, or to none if an expression fails."""
         definition = token.instance.definition
-        subscriptions = [self.prepare(catch, definition, token) for catch in catches if catch.event.kind in _AWAITED]
+        subscriptions = [self.prepare(catch, definition, token) for catch in catches if catch.event.kind in AWAITED]
         token.subscriptions += tuple(subscriptions)
         for subscription in subscriptions:
             self.open(subscription)
@@ -82,6 +82,12 @@ class Events:
                 del self._signals[address]
         else:
             self._runtime.clock.cancel(subscription.alarm)
+
+    def move(self, subscription: Subscription, catch: Element, definition: Definition) -> None:
+        """Give an open subscription to another catch event. It keeps its name, correlation key and due date."""
+        if catch.event.kind is EventKind.MESSAGE:
+            self._runtime.messages.move(subscription, definition)
+        subscription.element, subscription.definition = catch, definition
 
     def close_all(self, token: Token) -> None:
         if token.subscriptions:

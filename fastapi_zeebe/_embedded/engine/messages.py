@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from fastapi_zeebe._embedded.engine.errors import AlreadyExists
-from fastapi_zeebe._embedded.engine.records import Instance, Subscription, Token, Variables, appended
+from fastapi_zeebe._embedded.engine.records import Definition, Instance, Subscription, Token, Variables, appended
 
 if TYPE_CHECKING:
     from fastapi_zeebe._embedded.engine.runtime import Runtime
@@ -93,14 +93,34 @@ class Messages:
         if held_back:
             self._try_start(*min(held_back, key=lambda pair: pair[0].key))
 
+    def may_move_start(self, instance: Instance, target: Definition) -> bool:
+        """Whether a migration would keep to one instance of the target process for each correlation key."""
+        lock = (instance.tenant_id, target.id, instance.start_correlation_key)
+        return target.id == instance.process_id or lock not in self._started
+
+    def move_start(self, instance: Instance, target: Definition) -> None:
+        """An instance that is about to be migrated holds back the target's messages, and no longer its own."""
+        if instance.start_correlation_key and target.id != instance.process_id:
+            self.release_start(instance)
+            self._started.add((instance.tenant_id, target.id, instance.start_correlation_key))
+
+    def move(self, subscription: Subscription, target: Definition) -> None:
+        """File a subscription under the process that it is about to be migrated to."""
+        if target.id != subscription.definition.id:
+            self.unsubscribe(subscription)
+            self._wait(subscription, target.id)
+
+    def _wait(self, subscription: Subscription, process_id: str) -> None:
+        by_process = self._waiting.setdefault(_address(subscription), {})
+        by_process.setdefault(process_id, OrderedDict())[subscription] = None
+
     def subscribe(self, subscription: Subscription) -> None:
         address, token = _address(subscription), subscription.token
         if token is None:
             self._starts.setdefault(address[:2], {})[subscription] = None
             return
         token.instance.message_subscriptions = appended(token.instance.message_subscriptions, subscription)
-        by_process = self._waiting.setdefault(address, {})
-        by_process.setdefault(subscription.definition.id, OrderedDict())[subscription] = None
+        self._wait(subscription, subscription.definition.id)
         if address in self._buffer:
             self._runtime.schedule(partial(self._deliver_buffered, subscription), token)
 

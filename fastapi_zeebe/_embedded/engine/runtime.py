@@ -256,6 +256,17 @@ class Runtime:
             stack += reversed(current.children.values())
         token.after_termination = then
 
+    def discard(self, token: Token) -> None:
+        """End a token and all inside it at once, as a modification does. No listener runs. Its scope is not told."""
+        tokens = [token]
+        for current in tokens:
+            tokens += current.children.values()
+        for current in reversed(tokens):
+            self._release(current)
+            if current.user_task is not None and current.user_task.ended is None:
+                self.user_tasks.discard(current.user_task)
+            self._end(current, Phase.TERMINATED)
+
     def clear(self, scope: Token, then: Step) -> None:
         """Terminate everything in a scope, and run a step of the scope when it is empty."""
         scope.when_empty, scope.joins = then, None

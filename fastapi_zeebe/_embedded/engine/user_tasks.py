@@ -79,14 +79,22 @@ class UserTasks:
         return transition
 
     def cancel(self, task: UserTask) -> None:
-        if task.transition is not None:
-            self._close(task, f"The user task with key '{task.key}' was canceled")
+        self._abandon_transition(task)
 
         def finish() -> None:
-            task.state, task.ended = "CANCELED", self._runtime.clock.now()
+            self.discard(task)
             self._runtime.terminated(task.token)
 
         self._begin(task, "canceling", "", {}, finish)
+
+    def discard(self, task: UserTask) -> None:
+        """Cancel a task at once, without its listeners."""
+        self._abandon_transition(task)
+        task.state, task.ended = "CANCELED", self._runtime.clock.now()
+
+    def _abandon_transition(self, task: UserTask) -> None:
+        if task.transition is not None:
+            self._close(task, f"The user task with key '{task.key}' was canceled")
 
     def _idle(self, key: int, verb: str) -> UserTask:
         task = self.by_key.get(key)

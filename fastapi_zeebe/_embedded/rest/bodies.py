@@ -160,6 +160,39 @@ class Creation(Operation):
     business_id: BusinessId | None = None
 
 
+class MappingInstruction(Body):
+    source_element_id: Text
+    target_element_id: Text
+
+
+class Migration(Operation):
+    target_process_definition_key: Key
+    mapping_instructions: Annotated[list[MappingInstruction], Field(min_length=1)]
+
+
+class VariableInstruction(Body):
+    variables: Annotated[dict[str, Any], Field(min_length=1)]
+    scope_id: str | None = None
+
+
+class ActivateInstruction(Body):
+    element_id: Text
+    variable_instructions: list[VariableInstruction] | None = None
+    ancestor_element_instance_key: Key | None = None
+
+
+class TerminateElementInstruction(Body):
+    element_instance_key: Key | None = None
+    element_id: Text | None = None
+
+
+class Modification(Operation):
+    since = {"moveInstructions": 9}
+    activate_instructions: list[ActivateInstruction] | None = None
+    terminate_instructions: list[TerminateElementInstruction] | None = None
+    move_instructions: list[Any] | None = None
+
+
 class Correlation(Body):
     since = {"businessId": 10}
     name: Text
@@ -277,8 +310,9 @@ def parse(model: type[B], content: bytes, minor_version: int) -> B:
     for name, since in model.since.items():
         if since > minor_version and name in data:
             raise unknown_property(name)
-    if "variables" in data:
-        data["variables"] = with_stored_numbers(data["variables"], content)
+    for name in ("variables", "activateInstructions"):
+        if name in data:
+            data[name] = with_stored_numbers(data[name], content)
     try:
         return model.model_validate(data)
     except ValidationError as error:
@@ -288,7 +322,7 @@ def parse(model: type[B], content: bytes, minor_version: int) -> B:
 def _refusal(error: ValidationError) -> Exception:
     first = error.errors(include_url=False)[0]
     name = ".".join(str(part) for part in first["loc"] if part not in ("userTask", "adHocSubProcess"))
-    if first["type"] == "missing" or first["input"] is None or (first["type"], first["input"]) == ("too_short", {}):
+    if first["type"] == "missing" or first["input"] is None or (first["type"] == "too_short" and not first["input"]):
         return InvalidRequest(f"No {name} provided.")
     if first["type"] == "extra_forbidden" or first["type"].endswith("_type"):
         return unknown_property(name)
