@@ -1,7 +1,7 @@
 """What the library takes from its surroundings. The test harness and `fastapi-zeebe dev` supply their own."""
 
-from asyncio import AbstractEventLoop
-from collections.abc import Callable, Mapping, Sequence
+from asyncio import AbstractEventLoop, sleep
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -25,6 +25,7 @@ class Runtime:
         settings: These beat the app's keywords and the environment.
         transport: Reaches the engine, instead of the transport that the settings name.
         loop: The only event loop on which `transport` may be used.
+        pause: Waits that many seconds for the engine's search to catch up. It is awaited on `loop`.
         observers: Hear of each run, after the logs, metrics and spans.
         wrap_handler: Gives what the worker calls in place of each handler.
     """
@@ -33,6 +34,7 @@ class Runtime:
     settings: Mapping[str, Any] = field(default_factory=dict)
     transport: Transport | None = None
     loop: AbstractEventLoop | None = None
+    pause: Callable[[float], Awaitable[None]] = sleep
     observers: Sequence[RunObserver] = ()
     wrap_handler: Callable[[Handler], Handler] = _unchanged
 
