@@ -45,9 +45,11 @@ class Results:
                 ) from error
         # As with a route's response model, a subclass's further fields are not sent.
         self._declared: Dumper | None = None
-        if self.decoder is not None:
-            dumper = Dumper(self.decoder.adapter, self.decoder.shape)
-            self._declared = dumper if self.decoder.record_types or dumper.has_serializers else None
+        if self.decoder is not None and (
+            self.decoder.record_types
+            or any("serialization" in node or "config" in node for node in self.decoder.shape.nodes)
+        ):
+            self._declared = Dumper(self.decoder.shape)
 
     def outcome(self, returned: Any, job: Job, *, checked: bool = True) -> Outcome:
         """`checked` is off for a result that an exception handler gave in the handler's place."""

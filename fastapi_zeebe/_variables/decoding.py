@@ -1,67 +1,139 @@
-"""From the engine's values to typed ones: field names are respelt, then pydantic validates."""
+"""From the engine's values to typed ones. Variables are JSON, and pydantic validates them as JSON."""
 
+import re
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
+from pydantic_core import SchemaValidator
 
 from fastapi_zeebe._model.errors import InvalidVariables
 from fastapi_zeebe._variables.respelling import Respeller
-from fastapi_zeebe._variables.schemas import RECORDS, Shape
+from fastapi_zeebe._variables.schemas import (
+    RECORDS,
+    Schema,
+    Shape,
+    build_from_copy,
+    has_apps_function,
+    map_children,
+    named_fields,
+    with_fields,
+)
+from fastapi_zeebe._variables.validation import json_of, validate_as_json
 
 _MOST_PROBLEMS = 5
+# Python's values of these kinds are JSON's, so there is no need to write them out first.
+_SAME_AS_JSON = frozenset({"any", "none", "bool", "int", "float", "str", "nullable", "list", "dict"})
+# In JSON text, the last word of each key that has an underscore.
+_LAST_WORDS = re.compile(rb'_([^_"]*+)":')
 
 
 class Decoder:
     """Validates values of one type. Its errors hold declared names and pydantic's error types, and no data.
 
-    One `for_results` reads what a handler returned, which may be an object, or a mapping in either spelling.
+    Args:
+        camel: The engine has the names of fields in camel case.
+        for_results: It reads what a handler returned, which may be an object, or a mapping in either spelling.
 
     Attributes:
-        shape: The type's core schema, walked once for all who read it.
+        shape: The type's core schema.
         record_types: The models and dataclasses in the type, at any depth.
     """
 
     def __init__(self, annotation: Any, *, camel: bool, for_results: bool = False) -> None:
         self.adapter: TypeAdapter[Any] = TypeAdapter(annotation)
         self.adapter.rebuild(raise_errors=True)
-        self._validate: Callable[[Any], Any] = self.adapter.validator.validate_python
-        if for_results:
-            self._validate = partial(self.adapter.validator.validate_python, from_attributes=True, by_name=True)
         self.shape = shape = Shape(self.adapter.core_schema, camel=camel)
-        self.record_types: list[Any] = [each["cls"] for each in shape.nodes if each["type"] in ("model", "dataclass")]
-        # By the name that pydantic looks for, the engine's name of each declared field at any depth.
-        records = [each for each in shape.nodes if each["type"] in RECORDS]
-        self._engine_names = {field.key: field.engine_name for record in records for field in shape.fields(record)}
-        respeller = Respeller(shape, either_spelling=for_results)
-        self._respell, self._chosen = respeller.respell, respeller.chosen
+        self.record_types: list[Any] = [node["cls"] for node in shape.nodes if node["type"] in ("model", "dataclass")]
+        self._places = [place for node in shape.nodes if node["type"] in RECORDS for place in shape.fields(node)]
+        self._respeller = Respeller(shape, for_results=for_results)
+        validator = self.adapter.validator
+        self._validate: Callable[[Any], Any]
+        if for_results:
+            validate = partial(validator.validate_python, from_attributes=True, by_name=True)
+            self._validate = lambda value: validate(self._respeller.respell(value))
+        elif all(node["type"] in _SAME_AS_JSON and not node.get("strict") for node in shape.nodes):
+            self._validate = validator.validate_python
+        elif self._places and not any(self._sees_keys(node) for node in shape.nodes):
+            self._validate = self._validate_by_alias
+        else:
+            self._validate = self._respell_and_validate
 
     def __call__(self, value: Any, name: str) -> Any:
-        """`name` is what an error calls the value. It is empty where the value's fields are the variables."""
+        """The validated value. `name` is what an error calls it, and is empty if its fields are the variables.
+
+        Raises:
+            InvalidVariables: It is not valid, or has Python's spelling of a name.
+        """
         try:
-            return self._validate(value if self._respell is None else self._respell(value))
+            return self._validate(value)
         except ValidationError as error:
             raise InvalidVariables(self._explain(error, name)) from None
         except RecursionError:
             raise InvalidVariables(f"variable {name!r} is nested too deeply") from None
-        finally:
-            if self._chosen:
-                self._chosen.clear()
 
     def fields(self) -> dict[str, str] | None:
-        """By engine name, Python's spelling of each top-level field. `None` if the type has no fields."""
-        record = self.shape.unwrap(self.shape.root)
-        return None if record is None else {each.engine_name: each.python_name for each in self.shape.fields(record)}
+        """Python's spelling of each top-level field, by the engine's. `None` if the type has no fields."""
+        if (record := self.shape.unwrap(self.shape.root)) is None:
+            return None
+        return {place.engine_name: place.python_name for place in self.shape.fields(record)}
+
+    def _respell_and_validate(self, value: Any) -> Any:
+        value = self._respeller.respell(value)
+        return validate_as_json(self.adapter.validator, value, json_of(value))
+
+    def _validate_by_alias(self, value: Any) -> Any:
+        """Let pydantic read the engine's names by itself, which takes half the time of respelling them in Python."""
+        text = json_of(value)
+        # Only the respeller can tell Python's spelling of a field from a mapping's key, and drop FEEL's `[zone]`.
+        if text is None or self._snake_endings.intersection(_LAST_WORDS.findall(text)) or self._may_name_zone(text):
+            return self._respell_and_validate(value)
+        return validate_as_json(self._aliased_validator, value, text)
+
+    def _sees_keys(self, node: Schema) -> bool:
+        """Whether something other than a field's own look-up reads the keys of a record's data."""
+        kind = node["type"]
+        is_apps_validator = kind in ("function-before", "function-wrap") and has_apps_function(node)
+        reads_data = is_apps_validator or node.get("custom_init") or kind in ("union", "tagged-union", "json")
+        return bool(reads_data) and self.shape.holds_records(node)
+
+    def _may_name_zone(self, text: bytes) -> bool:
+        return self._has_datetimes and b']"' in text
+
+    @cached_property
+    def _has_datetimes(self) -> bool:
+        return any(node["type"] == "datetime" for node in self.shape.nodes)
+
+    @cached_property
+    def _snake_endings(self) -> set[bytes]:
+        respelt = (place.python_name for place in self._places if place.python_name != place.engine_name)
+        return {name.rpartition("_")[2].encode() for name in respelt}
+
+    @cached_property
+    def _aliased_validator(self) -> SchemaValidator:
+        return build_from_copy(SchemaValidator, self._with_aliases(self.shape.root))
+
+    def _with_aliases(self, schema: Schema) -> Schema:
+        copy = map_children(schema, self._with_aliases)
+        if "config" in schema:
+            copy["config"] = {**schema["config"], "validate_by_alias": True}
+        if schema["type"] not in RECORDS:
+            return copy
+        fields: dict[str, Schema] = {
+            name: {**field, "validation_alias": field.get("validation_alias") or self.shape.engine_name(schema, name)}
+            for name, field in named_fields(copy).items()
+        }
+        return with_fields(copy, fields)
 
     def _explain(self, error: ValidationError, name: str) -> str:
+        engine_names = {key: place.engine_name for place in self._places for key in (place.engine_name, place.key)}
         problems: dict[str, None] = {}
         for problem in error.errors(include_url=False, include_context=False, include_input=False):
             path = name
             for part in problem["loc"]:
-                # Any other part is an index, a union's tag, a mapping's key or a surplus key, and those are data.
-                known = self._engine_names.get(part) if isinstance(part, str) else None
-                path += "[]" if isinstance(part, int) else f".{known or '*'}"
+                # Any other part is a union's tag, a mapping's key or a surplus key, and those are data.
+                path += "[]" if isinstance(part, int) else f".{engine_names.get(part, '*')}"
             subject = f"variable {path.lstrip('.')!r}" if path else "the whole"
             verdict = "is missing" if problem["type"] == "missing" else f"is not valid ({problem['type']})"
             problems[f"{subject} {verdict}"] = None

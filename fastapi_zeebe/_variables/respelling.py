@@ -1,8 +1,9 @@
-"""Rewriting the engine's data as pydantic expects it, by the type that it is to become."""
+"""Renaming the keys of the engine's data to those that pydantic expects, led by the type that it is to become."""
 
 import copy
 import json
 from collections.abc import Callable
+from contextvars import ContextVar
 from enum import Enum
 from typing import Any, NamedTuple, TypeAlias
 
@@ -10,29 +11,44 @@ from pydantic_core import SchemaValidator, ValidationError, core_schema
 
 from fastapi_zeebe._model.names import wrong_spelling
 from fastapi_zeebe._variables.schemas import RECORDS, Schema, Shape, paths_of
+from fastapi_zeebe._variables.validation import json_of, validate_as_json
 
 Respell: TypeAlias = Callable[[Any], Any]
 
+# Within one value, what each union has made of each piece of data. Every member of a recursive union respells the
+# same subtree, which would otherwise double the work at each level.
+_union_results: ContextVar[dict[tuple[int, int], tuple[Any, Any]]] = ContextVar("fastapi_zeebe.union_results")
+
 
 class _Member(NamedTuple):
-    names: dict[str, str]  # By pydantic's key, the engine's name.
+    """One member of a union."""
+
+    names: dict[str, str]  # The engine's name of each field, by pydantic's key.
     respell: Respell
     record_type: type | None
 
 
 class Respeller:
-    """`respell` is `None` where the type needs nothing. Whoever calls it then clears `chosen`.
+    """Respells data for one type. It compiles the schema into functions, and has none for a part that needs nothing.
 
-    `either_spelling` lets Python's spelling of a field's name pass too.
+    With `for_results`, the data is what a handler returned: Python's objects, and names in either spelling.
     """
 
-    def __init__(self, shape: Shape, *, either_spelling: bool) -> None:
-        self._either_spelling = either_spelling
+    def __init__(self, shape: Shape, *, for_results: bool) -> None:
+        self._for_results = for_results
         self._shape = shape
         self._references: dict[str, Respell] = {}
-        # Members of a recursive union each respell the same subtree, which would double the work at every level.
-        self.chosen: dict[tuple[int, int], tuple[Any, Any]] = {}
-        self.respell = self._compile(shape.root)
+        self._respell = self._compile(shape.root)
+
+    def respell(self, data: Any) -> Any:
+        """The data under pydantic's keys. Raises `InvalidVariables` if the engine's data has Python's spelling."""
+        if self._respell is None or type(data) not in (dict, list, str):
+            return data
+        token = _union_results.set({})
+        try:
+            return self._respell(data)
+        finally:
+            _union_results.reset(token)
 
     def _compile(self, schema: Schema | None) -> Respell | None:
         if schema is None:
@@ -47,14 +63,14 @@ class Respeller:
         if kind == "datetime":
             return _without_zone_name
         if kind == "json":
-            inner = self._compile(schema.get("schema"))
-            return inner and (lambda text: _within_json(text, inner))
+            parsed = self._compile(schema.get("schema"))
+            return parsed and (lambda text: _within_json(text, parsed))
         if "values_schema" in schema:
-            each = self._compile(schema["values_schema"])
-            return each and (lambda data: {k: each(v) for k, v in data.items()} if type(data) is dict else data)
+            inner = self._compile(schema["values_schema"])
+            return inner and (lambda data: {k: inner(v) for k, v in data.items()} if type(data) is dict else data)
         if kind in ("named-tuple", "call"):  # Older releases of pydantic validate a named tuple as a call.
             fields = schema["fields"] if "fields" in schema else schema["arguments_schema"]["arguments_schema"]
-            return self._items([each["schema"] for each in fields])
+            return self._items([field["schema"] for field in fields])
         if items := schema.get("items_schema"):
             return self._items(items if isinstance(items, list) else [items])
         return self._compile(self._shape.inner(schema))
@@ -67,12 +83,12 @@ class Respeller:
         return None if self._references[ref] is _same else self._references[ref]
 
     def _items(self, schemas: list[Schema]) -> Respell | None:
-        compiled = [self._compile(each) for each in schemas]
+        compiled = [self._compile(schema) for schema in schemas]
         if not any(compiled):
             return None
         if len(compiled) == 1 and (only := compiled[0]):
             return lambda data: list(map(only, data)) if type(data) is list else data
-        steps, last = [each or _same for each in compiled], len(compiled) - 1
+        steps, last = [step or _same for step in compiled], len(compiled) - 1
         return lambda data: [steps[min(i, last)](v) for i, v in enumerate(data)] if type(data) is list else data
 
     def _record(self, record: Schema) -> Respell | None:
@@ -82,8 +98,8 @@ class Respeller:
             inner = self._compile(field.schema)
             earlier = fields.get(field.engine_name, ("", None))[1]
             fields[field.engine_name] = field.key, _along(field.deeper, inner, earlier) if inner else earlier
-        misspelt = {each.python_name: each.engine_name for each in places if each.python_name not in fields}
-        if self._either_spelling:
+        misspelt = {place.python_name: place.engine_name for place in places if place.python_name not in fields}
+        if self._for_results:
             fields |= {python_name: fields[engine_name] for python_name, engine_name in misspelt.items()}
             misspelt = {}
         if not misspelt and all(key == name and inner is None for name, (key, inner) in fields.items()):
@@ -104,8 +120,10 @@ class Respeller:
 
     def _union(self, union: Schema) -> Respell | None:
         choices = union["choices"] if isinstance(union["choices"], dict) else dict(enumerate(union["choices"]))
-        members = {tag: self._member(each[0] if isinstance(each, tuple) else each) for tag, each in choices.items()}
-        if all(each.respell is _same for each in members.values()):
+        members = {
+            tag: self._member(choice[0] if isinstance(choice, tuple) else choice) for tag, choice in choices.items()
+        }
+        if all(member.respell is _same for member in members.values()):
             return None
         by_trial = self._by_trial(union, list(members.values()))
         discriminator = union.get("discriminator")
@@ -125,12 +143,16 @@ class Respeller:
 
     def _member(self, schema: Schema) -> _Member:
         record, owner = self._shape.unwrap(schema), self._shape.unwrap(schema, ("model", "dataclass"))
-        names = {each.key: each.engine_name for each in self._shape.fields(record)} if record else {}
+        names = {place.key: place.engine_name for place in self._shape.fields(record)} if record else {}
         return _Member(names, self._compile(schema) or _same, owner["cls"] if owner else None)
 
     def _by_trial(self, union: Schema, members: list[_Member]) -> Respell:
-        """Which keys are the names of fields depends on the member, so each is tried, the fullest first."""
+        """Which keys are the names of fields depends on the member, so try each: first the one that knows most."""
         validator = SchemaValidator(core_schema.definitions_schema(union, self._shape.root.get("definitions", [])))
+
+        def validate(data: Any) -> Any:
+            text = None if self._for_results else json_of(data)
+            return validate_as_json(validator, data if text else copy.deepcopy(data), text)  # Validators may change it.
 
         def choose(data: Any) -> Any:
             keys = data.keys() if type(data) is dict else ()
@@ -138,7 +160,7 @@ class Respeller:
             for member in ranked:
                 respelt = member.respell(data)
                 try:
-                    valid = validator.validate_python(copy.deepcopy(respelt))  # Validators may change their input.
+                    valid = validate(respelt)
                 except ValidationError:
                     continue
                 if member.record_type is None or isinstance(valid, member.record_type):
@@ -146,9 +168,9 @@ class Respeller:
             return ranked[0].respell(data)
 
         def remembered(data: Any) -> Any:
-            key = id(union), id(data)
-            if (known := self.chosen.get(key)) is None:
-                known = self.chosen[key] = data, choose(data)  # The data is kept so that its id stays its own.
+            results, key = _union_results.get(), (id(union), id(data))
+            if (known := results.get(key)) is None:
+                known = results[key] = data, choose(data)  # Keep the data, so that nothing else gets its id.
             return known[1]
 
         return remembered

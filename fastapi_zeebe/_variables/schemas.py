@@ -1,19 +1,31 @@
-"""Reading pydantic's core schema of a type, in which generics, aliases and forward references are resolved."""
+"""Reading and copying pydantic's core schema of a type, in which generics, aliases and references are resolved."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
+import pydantic
+
+from fastapi_zeebe._model.errors import ConfigurationError
 from fastapi_zeebe._model.names import to_camel
 
 Schema: TypeAlias = Mapping[str, Any]
 
+_Built = TypeVar("_Built")
+
+# The kinds of schema that have named fields. We call a value of such a type a record.
 RECORDS = ("model-fields", "dataclass-args", "typed-dict")
+# Under these keys, a schema has the app's data or functions, and no schema that takes part in validation.
+_NOT_CHILDREN = ("default", "metadata", "serialization", "expected", "members", "config", "custom_error_context")
 
 
 class FieldPlace(NamedTuple):
-    """`key` is what pydantic reads, and `deeper` the rest of an alias path.
+    """One place in the data from which a field is read. A field with a choice of aliases has several.
 
-    `python_name` differs from `engine_name` where that is its camel case, by our doing or by an alias.
+    Attributes:
+        key: The key that pydantic looks for.
+        engine_name: The key that the engine's data has.
+        python_name: The field's own name if `engine_name` is its camel case, and else `engine_name` again.
+        deeper: The rest of an alias path.
     """
 
     key: str
@@ -24,24 +36,29 @@ class FieldPlace(NamedTuple):
 
 
 class Shape:
+    """A type's core schema, with its nodes listed and its references indexed."""
+
     def __init__(self, root: Schema, *, camel: bool) -> None:
         self.root = root
-        self.nodes = list(_nested(root))
-        self.definitions = {each["ref"]: each for each in self.nodes if isinstance(each.get("ref"), str)}
-        self._camel = camel
+        self.nodes = list(_nodes_in(root))
+        self.definitions = {node["ref"]: node for node in self.nodes if isinstance(node.get("ref"), str)}
+        self.camel = camel
+
+    def engine_name(self, record: Schema, name: str) -> str:
+        """The engine's name for a field that has no alias. A `TypedDict` is a mapping, whose keys never change."""
+        return to_camel(name) if self.camel and record["type"] != "typed-dict" else name
 
     def fields(self, record: Schema) -> Iterator[FieldPlace]:
-        fields = record["fields"]
-        for name, field in fields.items() if isinstance(fields, dict) else ((each["name"], each) for each in fields):
-            alias = field.get("validation_alias")
-            respelt = to_camel(name) if self._camel and record["type"] != "typed-dict" else name
+        """Where the fields of a record are read from."""
+        for name, field in named_fields(record).items():
+            alias, respelt = field.get("validation_alias"), self.engine_name(record, name)
             if alias is None:
                 yield FieldPlace(name, respelt, name, field["schema"])
             for key, *deeper in paths_of(alias) if alias else ():
                 yield FieldPlace(key, key, name if key == respelt else key, field["schema"], tuple(deeper))
 
     def inner(self, schema: Schema) -> Schema | None:
-        """The schema that gets the same value, where this one only wraps another."""
+        """The schema that gets the same value, if this one only wraps another."""
         if schema["type"] == "definition-ref":
             return self.definitions[schema["schema_ref"]]
         if schema["type"] == "chain":
@@ -51,36 +68,88 @@ class Shape:
         return schema.get("schema") or schema.get("lax_schema") or schema.get("json_schema")
 
     def unwrap(self, schema: Schema | None, kinds: tuple[str, ...] = RECORDS) -> Schema | None:
+        """Follow `inner` to the first schema of one of these kinds."""
         while schema is not None and schema["type"] not in kinds:
             schema = self.inner(schema)
         return schema
 
-    def outside_records(self, schema: Schema) -> Iterator[Schema]:
-        """The schema and those within it, but for the insides of records."""
-        pending, followed = [schema["schema"] if schema["type"] == "definitions" else schema], set()
+    def holds_records(self, schema: Schema) -> bool:
+        """Whether there is a record anywhere in this part of the type."""
+        pending, followed = [schema], set()
         while pending:
-            for each in _nested(pending.pop(), skipping=RECORDS):
-                yield each
-                if each["type"] == "definition-ref" and each["schema_ref"] not in followed:
-                    followed.add(each["schema_ref"])
-                    pending.append(self.definitions[each["schema_ref"]])
+            for node in _nodes_in(pending.pop()):
+                if node["type"] in RECORDS:
+                    return True
+                if node["type"] == "definition-ref" and node["schema_ref"] not in followed:
+                    followed.add(node["schema_ref"])
+                    pending.append(self.definitions[node["schema_ref"]])
+        return False
+
+
+def named_fields(record: Schema) -> dict[str, Schema]:
+    """A record's fields by their names in Python."""
+    fields = record["fields"]
+    return fields if isinstance(fields, dict) else {field["name"]: field for field in fields}
+
+
+def with_fields(record: Schema, fields: dict[str, Schema]) -> dict[str, Any]:
+    """A copy of a record's schema that has these fields."""
+    return {**record, "fields": fields if isinstance(record["fields"], dict) else list(fields.values())}
 
 
 def paths_of(alias: Any) -> list[list[Any]]:
-    """An alias or a discriminator is a name, a path, or a choice of paths."""
+    """An alias or a discriminator as a list of paths. It may be a name, a path, or a choice of paths."""
     return [[alias]] if isinstance(alias, str) else alias if isinstance(alias[0], list) else [alias]
 
 
-def _nested(node: Any, skipping: tuple[str, ...] = ()) -> Iterator[Schema]:
+def has_apps_function(schema: Schema) -> bool:
+    """Whether a serialiser or a validator calls code that is not pydantic's own, such as that for paths."""
+    function = schema.get("function")
+    if isinstance(function, dict):  # A validator's.
+        function = function["function"]
+    function = getattr(function, "func", function)  # Pydantic binds some of its own with `partial`.
+    return function is not None and (getattr(function, "__module__", None) or "").partition(".")[0] != "pydantic"
+
+
+def map_children(schema: Schema, change: Callable[[Schema], Schema]) -> dict[str, Any]:
+    """A copy of a schema, in which each schema directly inside it is replaced by what `change` returns."""
+
+    def visit(child: Any) -> Any:
+        if _is_schema(child):
+            return change(child)
+        if type(child) is dict:
+            return {key: visit(item) for key, item in child.items()}
+        return type(child)(map(visit, child)) if type(child) in (list, tuple) else child
+
+    return {key: child if key in _NOT_CHILDREN else visit(child) for key, child in schema.items()}
+
+
+def build_from_copy(factory: Callable[..., _Built], schema: Schema) -> _Built:
+    """A `SchemaValidator` or a `SchemaSerializer` for a schema that we have changed.
+
+    For each model in the schema, pydantic would reuse the one that the class has already, and so ignore the changes.
+    Only a private argument turns that off.
+    """
+    try:
+        return factory(schema, _use_prebuilt=False)
+    except TypeError as error:
+        raise ConfigurationError(
+            f"fastapi-zeebe does not work with pydantic {pydantic.VERSION} ({error}): upgrade fastapi-zeebe, "
+            "or install the pydantic release that it last worked with"
+        ) from error
+
+
+def _is_schema(node: Any) -> bool:
+    return isinstance(node, dict) and isinstance(node.get("type"), str)
+
+
+def _nodes_in(node: Any) -> Iterator[Schema]:
     if isinstance(node, dict):
-        is_schema = isinstance(node.get("type"), str)
-        if is_schema:
-            if node["type"] in skipping:
-                return
+        if is_schema := _is_schema(node):
             yield node
         for key, child in node.items():
-            if not (is_schema and key in ("default", "metadata", "serialization", "expected")):
-                yield from _nested(child, skipping)
+            if not (is_schema and key in _NOT_CHILDREN):
+                yield from _nodes_in(child)
     elif isinstance(node, list | tuple):
         for child in node:
-            yield from _nested(child, skipping)
+            yield from _nodes_in(child)

@@ -2,7 +2,8 @@
 
 import dataclasses
 import enum
-from datetime import date, timedelta
+from collections.abc import Iterable
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from typing import Annotated, Any
 
@@ -12,6 +13,8 @@ from pydantic import (
     Field,
     PlainSerializer,
     RootModel,
+    SecretStr,
+    SerializeAsAny,
     WrapSerializer,
     computed_field,
     field_serializer,
@@ -19,6 +22,8 @@ from pydantic import (
 )
 from typing_extensions import TypeAliasType
 
+from fastapi_zeebe import ConfigurationError
+from fastapi_zeebe._variables import dumping
 from tests.handlers.support import run
 
 Cents = Annotated[Decimal, PlainSerializer(lambda value: f"{value:.2f}", when_used="json")]
@@ -202,3 +207,107 @@ def test_an_alias_that_is_another_fields_name_is_refused():
 
     assert "two fields have the name or alias 'user_id'" in run(lambda: Clashing()).message
     assert run(lambda: Apart()).variables == {"userId": "new", "user_id": "old"}
+
+
+class Private(Line):
+    our_cost: int = 1
+
+
+class Redacted(BaseModel):
+    card_number: SecretStr
+    paid_at: datetime
+    net_amount: Decimal
+    the_line: Any
+
+    @model_serializer(mode="wrap")
+    def _redact(self, dump):
+        dumped = dump(self)
+        del dumped["card_number"]
+        dumped["paid_at"] = dumped.pop("paid_at").removesuffix("Z")
+        return dumped | {"first_price": dumped["the_line"]["unit_price"]}
+
+
+def holding(annotation, value, **config):
+    """A model with one field, whose value was never validated."""
+
+    class Holder(BaseModel, **config):
+        the_field: annotation
+
+    return Holder.model_construct(the_field=value)
+
+
+def by_mode(value, info):
+    return str(value) if info.mode == "json" else value
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value", "sent"),
+    [
+        (Annotated[Line, PlainSerializer(lambda line: {"unit_price": 1})], ONE, {"unit_price": 1}),
+        (Annotated[int, PlainSerializer(lambda price: Line(unit_price=price))], 1, {"unitPrice": 1}),
+        (Annotated[int, PlainSerializer(lambda _: Private(unit_price=1), Line)], 1, {"unitPrice": 1}),
+        (Annotated[Line, PlainSerializer(lambda line: {"a_b": [[line]]})], ONE, {"a_b": [[{"unitPrice": 1}]]}),
+        (Annotated[Line, WrapSerializer(lambda line, dump: {"a_b": dump(line)})], ONE, {"a_b": {"unitPrice": 1}}),
+        (Annotated[Decimal, WrapSerializer(lambda price, dump: dump(price) + " EUR")], Decimal("1.5"), "1.5 EUR"),
+        (Annotated[Decimal, PlainSerializer(by_mode)], Decimal("1.5"), "1.5"),
+        (Annotated[SecretStr, PlainSerializer(SecretStr.get_secret_value)], SecretStr("meant"), "meant"),
+        (Iterable[Line], (ONE, Private(unit_price=2)), [{"unitPrice": 1}, {"unitPrice": 2}]),
+        (Voucher | Line, Private(unit_price=1), {"unitPrice": 1}),
+        (Wrapped | Line, ONE, {"unitPrice": 1}),
+        (SerializeAsAny[Line], Private(unit_price=1), {"unitPrice": 1, "ourCost": 1}),
+        (list[Line], [VOUCHER, Private(unit_price=1), {"a_b": 1}], [{"faceValue": 5}, {"unitPrice": 1}, {"a_b": 1}]),
+        (list[Line], (ONE,), [{"unitPrice": 1}]),
+        (str, ONE, {"unitPrice": 1}),
+        (Decimal, 0, 0),
+        (
+            Redacted,
+            Redacted(card_number="4111", paid_at=datetime(2027, 1, 2, tzinfo=UTC), net_amount="1.5", the_line=ONE),
+            {"paidAt": "2027-01-02T00:00:00", "netAmount": 1.5, "theLine": {"unitPrice": 1}, "first_price": 1},
+        ),
+    ],
+)
+def test_what_a_field_sends(annotation, value, sent):
+    assert run(lambda: holding(annotation, value)).variables == {"theField": sent}
+
+
+def test_a_polymorphic_model_sends_its_subclass_whole():
+    class Base(BaseModel, polymorphic_serialization=True): ...
+
+    class Sub(Base):
+        our_cost: int = 1
+
+    assert run(lambda: holding(Base, Sub())).variables == {"theField": {"ourCost": 1}}
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value", "message"),
+    [
+        (Annotated[SecretStr, PlainSerializer(str)], SecretStr("4111"), "'theField' cannot be sent: it is a secret"),
+        (
+            Annotated[list[SecretStr], WrapSerializer(lambda value, dump: dump(value))],
+            [SecretStr("4111")],
+            "'theField[]' cannot be sent: it is a secret",
+        ),
+        (
+            Annotated[str, PlainSerializer(float)],
+            "4111x",
+            "'theField' cannot be sent: its serialiser raised ValueError",
+        ),
+        (Open, Open(face_value=1, faceValue=4111), "'theField.faceValue' cannot be sent: two keys or fields"),
+        (list[Line] | int, [Line.model_construct()], "'theField[].unitPrice' cannot be sent: it has no value"),
+        (dict[str, int], {"4111\ud83d": 1}, "'theField' cannot be sent: it has half of a surrogate pair"),
+    ],
+)
+def test_what_a_field_cannot_send(annotation, value, message):
+    outcome = run(lambda: holding(annotation, value))
+    assert message in outcome.message
+    assert "4111" not in outcome.message
+
+
+def test_a_pydantic_without_the_argument_that_we_need_stops_start_up(monkeypatch):
+    monkeypatch.setattr(dumping, "SchemaSerializer", lambda schema: None)
+
+    def handler() -> Line: ...
+
+    with pytest.raises(ConfigurationError, match=r"does not work with pydantic.*_use_prebuilt"):
+        run(handler)

@@ -37,6 +37,7 @@ from sqlmodel import Session, SQLModel, create_engine
 from typing_extensions import TypeAliasType, TypedDict
 
 from fastapi_zeebe import ConfigurationError, Defer, Job, TaskHeader, Variable, Variables
+from fastapi_zeebe._variables import respelling
 from tests.handlers.support import run
 
 T = TypeVar("T")
@@ -372,6 +373,8 @@ def cycle():
         ({"big": Decimal("1e999999")}, "'big' cannot be sent: it is a Decimal"),
         (Login(pass_word="x"), "'passWord' cannot be sent: it is a secret"),
         ({"ann@example.org": math.nan}, "variable '*' cannot be sent"),
+        ({"DE89370400440532013000": math.nan}, "variable '*' cannot be sent"),
+        ({"address-line2": {"Kim": math.nan}}, "variable 'address-line2.*' cannot be sent"),
         ({"blob": b"\xff"}, "'blob' cannot be sent: the engine has no type for bytes"),
         ({"thing": object()}, "'thing' cannot be sent: object has no JSON form"),
         ({"keys": {1: "a", "1": "b"}}, "two keys or fields have this name"),
@@ -442,11 +445,15 @@ def test_a_validator_in_a_union_takes_effect_once():
     assert received(InCents | Bank, {"netAmount": 2}).net_amount == 200
 
 
-def test_a_deep_recursive_union_takes_no_exponential_time():
+def test_a_deep_recursive_union_takes_no_exponential_time(monkeypatch):
+    trials, depth = [], 10
+    validate = respelling.validate_as_json
+    monkeypatch.setattr(respelling, "validate_as_json", lambda *given: trials.append(None) or validate(*given))
     wire = {"ruleKind": "some", "subRules": []}
-    for _ in range(12):
+    for _ in range(depth - 1):
         wire = {"ruleKind": "some", "subRules": [wire]}
     assert isinstance(received(All | Some, wire).sub_rules[0], Some)
+    assert depth <= len(trials) <= 4 * depth
 
 
 def test_names_are_respelt_inside_json_text_and_along_alias_paths():

@@ -1,0 +1,300 @@
+"""A copy of a type's core schema that dumps a value under the engine's names.
+
+The copy is run in pydantic's Python mode, so that decimals, dates and bytes keep their types for the encoder. The
+app's serialisers are called as in JSON mode, since that is the form that they were asked for.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from pydantic_core import PydanticSerializationError, PydanticSerializationUnexpectedValue, SchemaSerializer
+
+from fastapi_zeebe._variables.kinds import SECRETS, is_safe_to_iterate
+from fastapi_zeebe._variables.markers import FieldName, Refusal, Sealed, declared_names, tag_for
+from fastapi_zeebe._variables.schemas import (
+    RECORDS,
+    Schema,
+    Shape,
+    has_apps_function,
+    map_children,
+    named_fields,
+    with_fields,
+)
+
+_Handler = Callable[..., Any]
+
+_CLASSES = ("model", "dataclass")
+# Pydantic has no serialiser for these, and would guess from the value.
+_UNTYPED = ("any", "function-plain", "is-instance", "is-subclass", "callable", "call")
+_MAPPINGS = ("dict", "frozendict", "ordered-dict", "counter")
+_COLLECTIONS = ("list", "deque", "set", "frozenset", "generator")
+_OTHER_TYPE = "the value is not of the declared type"
+_IN_EVERY_MODE = {"json": "always", "json-unless-none": "unless-none"}
+# By kind of value, the settings with which a model chooses a JSON form of its own for it.
+_FORM_SETTINGS = {
+    "bytes": ("ser_json_bytes",),
+    "timedelta": ("ser_json_timedelta", "ser_json_temporal"),
+    "datetime": ("ser_json_temporal",),
+    "date": ("ser_json_temporal",),
+    "time": ("ser_json_temporal",),
+}
+
+
+class NeedsCare(Exception):
+    """The type has something that only the careful copy handles."""
+
+
+class Rewriter:
+    """Makes one of two copies of a schema.
+
+    The quick copy is for a value that matches its type exactly. The careful copy also takes subclasses, expired rows
+    and values that were never validated, at the cost of a Python call for each field.
+
+    Args:
+        as_json: Turns part of a dump into what a wrap serialiser expects of its handler.
+    """
+
+    def __init__(self, shape: Shape, as_json: Callable[[Any], Any], *, careful: bool) -> None:
+        self._shape = shape
+        self._as_json = as_json
+        self._careful = careful
+
+    def rewrite(self, schema: Schema, config: Schema) -> Schema:
+        """`config` is that of the nearest model around the schema."""
+        config = schema.get("config", config)
+        bare = {key: value for key, value in schema.items() if key not in ("ref", "serialization")}
+        if serializer := schema.get("serialization"):
+            copy = self._with_serializer(bare, serializer, config)
+        else:
+            copy = self._by_kind(bare, config)
+        if schema["type"] in _CLASSES:
+            copy = self._class(schema, copy)
+        if "ref" not in schema:
+            return copy
+        # A reference cannot be the target of another.
+        return {**(_around(_seal_result, copy) if copy["type"] == "definition-ref" else copy), "ref": schema["ref"]}
+
+    def _by_kind(self, schema: Schema, config: Schema) -> Schema:
+        kind = schema["type"]
+        if kind in _UNTYPED:
+            return _instead(Sealed)
+        if kind in RECORDS:
+            return self._record(schema, config)
+        if kind == "json-or-python":
+            return self.rewrite(schema["json_schema"], config)
+        if settings := {name: config[name] for name in _FORM_SETTINGS.get(kind, ()) if name in config}:
+            return _around(partial(_in_own_form, SchemaSerializer(schema, settings)), schema)  # type: ignore[arg-type]
+        if kind in _MAPPINGS:
+            schema = {"keys_schema": {"type": "any"}, "values_schema": {"type": "any"}, **schema}
+        elif kind in _COLLECTIONS:
+            schema = {"items_schema": {"type": "any"}, **schema}
+        elif kind == "json":
+            schema = {"schema": {"type": "any"}, **schema}
+        elif kind == "model":
+            schema = {**schema, "config": {**config, "polymorphic_serialization": False}}  # `_whole` sees to that.
+        has_items = kind in (*_MAPPINGS, *_COLLECTIONS, "tuple", "named-tuple-field") or schema.get("root_model")
+        copy = map_children(schema, partial(self._guarded if has_items else self.rewrite, config=config))
+        if kind in _MAPPINGS:  # Sealed, so that the encoder checks the keys.
+            return _around(_seal_result, copy)
+        if kind in ("set", "frozenset"):  # The dumps of models cannot be hashed.
+            return _around(_set_as_list, {"type": "list", "items_schema": copy["items_schema"]})
+        if kind == "generator":  # It can be read only once, so there is no second try.
+            self._require_care()
+            return _around(_each_item, copy["items_schema"])
+        return copy
+
+    def _record(self, record: Schema, config: Schema) -> Schema:
+        fields = dict(named_fields(record))
+        computed = {field["property_name"]: field for field in record.get("computed_fields") or ()}
+        aliases = {name: field.get("serialization_alias") for name, field in fields.items() if _is_sent(field)}
+        aliases |= {name: field.get("alias") for name, field in computed.items()}
+        spellings = {
+            name: (alias or name, alias or self._shape.engine_name(record, name)) for name, alias in aliases.items()
+        }
+        uses = Counter(spelling for pair in spellings.values() for spelling in set(pair))
+        for name, (key, engine_name) in spellings.items():
+            declared_names.add(engine_name)
+            alias = tag_for(key, engine_name) if self._careful else engine_name
+            field = computed.get(name) or fields[name]
+            schema = self._guarded(field["return_schema" if name in computed else "schema"], config)
+            if clash := next((spelling for spelling in (key, engine_name) if uses[spelling] > 1), None):
+                schema = _refusing(f"two fields have the name or alias {clash!r}: give each an alias of its own")
+            if name in computed:
+                computed[name] = {**field, "alias": alias, "return_schema": schema}
+            else:
+                fields[name] = {**field, "serialization_alias": alias, "schema": schema}
+        copy = with_fields(record, fields) | {"computed_fields": list(computed.values())}
+        if (record.get("extra_behavior") or config.get("extra_fields_behavior")) == "allow":
+            self._require_care()  # An extra key may be the engine's name of a field.
+            copy["extras_schema"] = self._guarded(record.get("extras_schema", {"type": "any"}), config)
+        return copy
+
+    def _class(self, schema: Schema, copy: Schema) -> Schema:
+        is_polymorphic = bool(schema.get("config", {}).get("polymorphic_serialization"))
+        if is_polymorphic or "serialization" in schema:
+            self._require_care()
+        if not self._careful:
+            return copy
+        # A plain serialiser reads the attributes that it wants by itself.
+        is_by_fields = schema["type"] == "model" and schema.get("serialization", {}).get("type") != "function-plain"
+        record = self._shape.unwrap(schema) if is_by_fields and not schema.get("root_model") else None
+        sent = {
+            name: field.get("serialization_alias") or self._shape.engine_name(record, name)
+            for name, field in (named_fields(record) if record else {}).items()
+            if record and _is_sent(field)
+        }
+        return _around(partial(_whole, schema["cls"], sent, is_polymorphic), copy)
+
+    def _with_serializer(self, schema: Schema, serializer: Schema, config: Schema) -> Schema:
+        kind = serializer["type"]
+        if kind.startswith("include-exclude"):
+            return {**self._by_kind(schema, config), "serialization": serializer}
+        if kind not in ("function-plain", "function-wrap", "to-string", "format"):
+            return self.rewrite(serializer, config)  # It names another type to dump the value as.
+        copy = dict(serializer)
+        when_used = copy.get("when_used", "always" if "function" in copy else "json-unless-none")
+        copy["when_used"] = _IN_EVERY_MODE.get(when_used, when_used)
+        if "function" not in copy:
+            return {"type": "any", "serialization": copy}
+        is_apps = has_apps_function(serializer)
+        if kind == "function-wrap":
+            inner = serializer.get("schema", schema)
+            if schema["type"] in _CLASSES and inner is schema:
+                copy["schema"] = self._by_kind(schema, config)
+            else:
+                copy["schema"] = self._guarded(inner, config)
+            if is_apps:
+                self._require_care()  # It must see the fields under the names that it knows.
+        returns = copy.pop("return_schema", None)
+        is_typed = bool(is_apps and returns and (kind == "function-plain" or self._shape.holds_records(returns)))
+        if is_typed:
+            copy["return_schema"] = self._guarded(returns, config)
+        copy["function"] = _AsInJsonMode(
+            serializer,
+            as_json=self._as_json if is_apps and kind == "function-wrap" else None,
+            of_record=schema["type"] in _CLASSES,
+            seals=not is_typed,
+        )
+        return {"type": "any", "serialization": copy}
+
+    def _guarded(self, schema: Schema, config: Schema) -> Schema:
+        """The copy for a field or an item, which in the careful copy may hold a value of another type."""
+        copy = self.rewrite(schema, config)
+        return _around(_guard, copy) if self._careful and schema["type"] != "named-tuple-field" else copy
+
+    def _require_care(self) -> None:
+        if not self._careful:
+            raise NeedsCare
+
+
+class _JsonModeInfo:
+    """Pydantic's `SerializationInfo`, as it would be in JSON mode."""
+
+    mode = "json"
+
+    def __init__(self, info: Any) -> None:
+        self._info = info
+
+    def mode_is_json(self) -> bool:
+        return True
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._info, name)
+
+
+class _AsInJsonMode:
+    """A serialiser's function, called with the arguments that it would get in JSON mode."""
+
+    def __init__(
+        self, serializer: Schema, *, as_json: Callable[[Any], Any] | None, of_record: bool, seals: bool
+    ) -> None:
+        self.__name__ = "serializer"  # Pydantic asks for one.
+        self._function = serializer["function"]
+        self._value_at = 1 if serializer.get("is_field_serializer") else 0
+        self._takes_info = serializer.get("info_arg")
+        self._as_json = as_json
+        self._of_record = of_record
+        self._seals = seals
+
+    def __call__(self, *given: Any) -> Any:
+        arguments, value = list(given), given[self._value_at]
+        field_names: dict[str, FieldName] = {}
+        if self._takes_info:
+            arguments[-1] = _JsonModeInfo(given[-1])
+        if as_json := self._as_json:
+
+            def handler(*handled: Any, **options: Any) -> Any:
+                dump = as_json(given[self._value_at + 1](*handled, **options))
+                if self._of_record and type(dump) is dict:
+                    field_names.update({key: key for key in dump if type(key) is FieldName})
+                return dump
+
+            arguments[self._value_at + 1] = handler
+        result = self._function(*arguments)
+        if field_names and type(result) is dict:  # It may have taken a field out and put it back.
+            result = {field_names.get(key, key): item for key, item in result.items()}
+        if type(result) is str and isinstance(value, SECRETS) and result == str(value):
+            result = value  # The encoder refuses the secret, where it would send the mask.
+        return Sealed(result) if self._seals else result
+
+
+def _instead(function: Callable[[Any], Any]) -> Schema:
+    return {"type": "any", "serialization": {"type": "function-plain", "function": function}}
+
+
+def _around(function: Callable[[Any, _Handler], Any], schema: Schema) -> Schema:
+    return {"type": "any", "serialization": {"type": "function-wrap", "function": function, "schema": schema}}
+
+
+def _refusing(reason: str) -> Schema:
+    return _instead(lambda _: Refusal(reason))
+
+
+def _is_sent(field: Schema) -> bool:
+    return not field.get("serialization_exclude") and not field.get("init_only")
+
+
+def _seal_result(value: Any, handler: _Handler) -> Sealed:
+    return Sealed(handler(value))
+
+
+def _set_as_list(value: Any, handler: _Handler) -> Sealed:
+    return Sealed(handler(list(value) if isinstance(value, set | frozenset) else value))
+
+
+def _each_item(value: Any, handler: _Handler) -> Sealed:
+    if not is_safe_to_iterate(value):
+        raise PydanticSerializationUnexpectedValue(_OTHER_TYPE)
+    return Sealed(map(handler, value))
+
+
+def _in_own_form(serializer: SchemaSerializer, value: Any, handler: _Handler) -> Any:
+    return serializer.to_python(handler(value), mode="json")
+
+
+def _guard(value: Any, handler: _Handler) -> Any:
+    """Within a union, a mismatch is another exception, which passes through so that the next member is tried."""
+    try:
+        return Sealed(handler(value))
+    except PydanticSerializationError as error:
+        if error.__cause__ is None:  # It does not match its type, so the encoder goes by its class.
+            return Sealed(value)
+        return Refusal(f"its serialiser raised {type(error.__cause__).__name__}")
+
+
+def _whole(cls: type, sent: dict[str, str], is_polymorphic: bool, value: Any, handler: _Handler) -> Sealed:
+    """Pydantic silently leaves out a field that has no value, as every column of an SQLModel row after a commit."""
+    if not isinstance(value, cls):
+        raise PydanticSerializationUnexpectedValue(_OTHER_TYPE)
+    if is_polymorphic and type(value) is not cls:
+        return Sealed(value)
+    for name, engine_name in sent.items():
+        if name not in vars(value):
+            with suppress(Exception):  # It is refused just below.
+                getattr(value, name)  # This makes a row load its columns.
+        if name not in vars(value):
+            return Sealed({engine_name: Refusal("it has no value: refresh a database row after its commit")})
+    return Sealed(handler(value))
