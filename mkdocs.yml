@@ -47,6 +47,7 @@ nav:
   - Write:
       - handlers.md
       - listeners.md
+      - cpu-heavy-jobs.md
       - client.md
       - database.md
       - events.md

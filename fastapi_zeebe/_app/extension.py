@@ -256,11 +256,11 @@ class Zeebe(JobRouter):
                             each._live.lifespan.drain()
                     await live.lifespan.aclose()
         finally:
-            host.threads.close()
             self._live = self._link.connection = None
             extensions.remove(self)
             if not extensions:
                 delattr(app.state, _EXTENSIONS)
+            await host.aclose()
 
     def _assemble(self, app: Any, app_lifespan: AppLifespan) -> tuple[Host, _Live]:
         runtime = current_runtime.get()
@@ -279,6 +279,7 @@ class Zeebe(JobRouter):
             job_overrides=self._job_overrides,
             logged_variables=settings.log_variables,
             state=app_lifespan.state,
+            max_processes=settings.max_processes,
         )
         add_job_fields_to_records()
         variables = contextvars.copy_context()

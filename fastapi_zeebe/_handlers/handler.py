@@ -5,6 +5,7 @@ import json
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 from pydantic import SecretStr
@@ -21,6 +22,7 @@ from fastapi_zeebe._model.errors import ConfigurationError
 from fastapi_zeebe._model.job import Fetch, Job
 from fastapi_zeebe._model.options import JobOptions
 from fastapi_zeebe._model.outcomes import Incident, Outcome, Retry
+from fastapi_zeebe._model.protocols import Reserve
 
 _WORTH_A_RETRY = (408, 409, 429)
 
@@ -40,6 +42,11 @@ class JobHandler:
                 "run the app under an ASGI server or TestClient"
             )
         self._middleware: Sequence[Middleware] = ()
+        self.reserve: Reserve | None = None
+        if options.executor == "process":
+            self.reserve = partial(host.processes.reserve, declaration.function)
+            # Further jobs would only wait here, while another replica could run them.
+            self.options = options.model_copy(update={"concurrency": min(options.concurrency, host.processes.size)})
 
     def fetch(self) -> Fetch:
         self._middleware = middleware_of(self._declaration)

@@ -1,13 +1,13 @@
 """What is worked out once about a handler, at start-up, so that each job costs as little as possible."""
 
 import inspect
-from collections.abc import MutableMapping, Sequence
+from collections.abc import Callable, MutableMapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fastapi_zeebe._handlers.agents.state import AGENT_VARIABLES
 from fastapi_zeebe._handlers.call import AROUND_RESOURCE, Target
-from fastapi_zeebe._handlers.executors.base import LoopExecutor, ThreadExecutor
+from fastapi_zeebe._handlers.executors.base import Executor, LoopExecutor, ThreadExecutor
 from fastapi_zeebe._handlers.executors.threads import Threads
 from fastapi_zeebe._handlers.fastapi.dependencies import DependencyWrappers, Overrides, keyword
 from fastapi_zeebe._handlers.fastapi.route import JobRoute
@@ -20,6 +20,9 @@ from fastapi_zeebe._model.job import Fetch
 from fastapi_zeebe._model.options import JobOptions, suggestion
 from fastapi_zeebe._variables.encoding import Encoder
 
+if TYPE_CHECKING:
+    from fastapi_zeebe._handlers.executors.process_pool import ProcessPool
+
 
 @dataclass(kw_only=True)
 class Host:
@@ -30,7 +33,22 @@ class Host:
     job_overrides: Overrides
     logged_variables: Sequence[str] = ()
     state: MutableMapping[str, Any] | None = None
+    max_processes: int | None = None
     threads: Threads = field(default_factory=Threads)
+    _processes: "ProcessPool | None" = None
+
+    @property
+    def processes(self) -> "ProcessPool":
+        if self._processes is None:
+            from fastapi_zeebe._handlers.executors.process_pool import ProcessPool  # multiprocessing is slow to import.
+
+            self._processes = ProcessPool(self.max_processes, self.threads)
+        return self._processes
+
+    async def aclose(self) -> None:
+        self.threads.close()
+        if self._processes is not None:
+            await self._processes.aclose()
 
 
 class Plan:
@@ -62,7 +80,7 @@ class Plan:
         layers = list(layers_of(function))
         if any(inspect.isgeneratorfunction(layer) or inspect.isasyncgenfunction(layer) for layer in layers):
             raise ConfigurationError("a handler cannot yield: return its result")
-        is_async = any(map(inspect.iscoroutinefunction, layers))
+        executor = _executor_for(function, options, host)
         self.results = Results(return_type_of(function), options.result, host.encoder)
 
         wrappers = DependencyWrappers(
@@ -89,12 +107,21 @@ class Plan:
         if around is not None:
             around.check({item.parameter.name for item in self.inputs})
         self.target = Target(
-            executor=LoopExecutor(function) if is_async else ThreadExecutor(function),
+            executor=executor,
             arguments=wrappers.arguments,
             results=self.results,
             around=around,
             threads=host.threads,
         )
+
+
+def _executor_for(function: Callable[..., Any], options: JobOptions, host: Host) -> Executor:
+    if options.executor == "process":
+        from fastapi_zeebe._handlers.executors.processes import ProcessExecutor
+
+        return ProcessExecutor(function, host.processes)
+    is_async = any(map(inspect.iscoroutinefunction, layers_of(function)))
+    return LoopExecutor(function) if is_async else ThreadExecutor(function)
 
 
 def _fetch(inputs: list[Input], options: JobOptions, undeclared: Sequence[str]) -> tuple[Fetch, set[str]]:

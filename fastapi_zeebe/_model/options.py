@@ -150,6 +150,7 @@ class JobOptions(JobDefaults):
     """All the options of one job type."""
 
     result: str | None = Field(default=None, min_length=1)
+    executor: Literal["auto", "process"] = "auto"
 
 
 class JobDefaultKeywords(TypedDict, total=False):
@@ -173,6 +174,7 @@ class JobKeywords(JobDefaultKeywords, total=False):
     """The options of `job(...)`, for type checkers."""
 
     result: str | None
+    executor: Literal["auto", "process"]
 
 
 def lasting(given: Mapping[str, Any]) -> dict[str, Any]:

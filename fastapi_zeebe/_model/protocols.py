@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from fastapi_zeebe._model.job import Fetch, Job
 from fastapi_zeebe._model.options import JobOptions, RateLimit
@@ -30,11 +30,19 @@ class Transport(Protocol):
     async def aclose(self) -> None: ...
 
 
+Reserve: TypeAlias = Callable[[Job], AbstractAsyncContextManager[None]]
+
+
 class Handler(Protocol):
-    """A handler as the worker sees it."""
+    """A handler as the worker sees it.
+
+    Attributes:
+        reserve: Waits, interruptibly, for a process to run the job in. It is `None` for a handler that needs none.
+    """
 
     type: str
     options: JobOptions
+    reserve: Reserve | None
 
     def fetch(self) -> Fetch:
         """What the next poll must ask for. Dependency overrides can change it."""

@@ -55,6 +55,7 @@ class SettingKeywords(JobDefaultKeywords, total=False):
 
     workers_enabled: bool
     worker_name: str
+    max_processes: int | None
     poll_wait: Duration
     fencing: bool
     initial_retries: int

@@ -129,6 +129,7 @@ class ZeebeSettings(BaseSettings, JobDefaults):
 
     workers_enabled: bool = True
     worker_name: str = Field(default_factory=socket.gethostname, min_length=1, max_length=200)
+    max_processes: int | None = Field(default=None, ge=1)
     poll_wait: PositiveSeconds = 5
     fencing: bool = False
     initial_retries: int = Field(default=3, ge=1)

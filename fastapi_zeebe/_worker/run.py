@@ -12,7 +12,7 @@ from fastapi_zeebe._model.events import RunObserver, RunRecord, RunStatus
 from fastapi_zeebe._model.job import Job, running_job
 from fastapi_zeebe._model.options import JobOptions
 from fastapi_zeebe._model.outcomes import Complete, Defer, Fail, HandBack, Outcome, ThrowError
-from fastapi_zeebe._model.protocols import Handler
+from fastapi_zeebe._model.protocols import Handler, Reserve
 from fastapi_zeebe._telemetry.logs import log
 from fastapi_zeebe._worker.context import WorkerContext
 from fastapi_zeebe._worker.decide import Decider
@@ -60,6 +60,7 @@ class Run:
 
     Attributes:
         handler_is_running: It is true in the stage `RUNNING`, and stays true for a run that was abandoned.
+        awaits_process: It has a slot, but its handler has not begun, as the process for it is not ready.
         decided_at: When the run got its outcome.
     """
 
@@ -70,6 +71,7 @@ class Run:
         "_task",
         "_timer",
         "_timer_due",
+        "awaits_process",
         "decided_at",
         "handler_is_running",
         "job",
@@ -83,7 +85,7 @@ class Run:
         self.lease = Lease(job, setup.options.lease, setup.worker, now)
         self.record = RunRecord(job, now)
         self.stage = Stage.WAITING
-        self.handler_is_running = False
+        self.handler_is_running = self.awaits_process = False
         self.decided_at = now
         self._setup = setup
         self._task: asyncio.Task[None] | None = None
@@ -118,7 +120,8 @@ class Run:
         return self._task if self.stage is Stage.REPORTING and not self.handler_is_running else None
 
     async def _run(self) -> None:
-        outcome = await self._call_handler()
+        reserve = self._setup.handler.reserve
+        outcome = await (self._call_handler() if reserve is None else self._call_handler_in_process(reserve))
         self.handler_is_running = False
         if self.stage is Stage.RUNNING:
             self._begin_report(outcome)
@@ -127,11 +130,22 @@ class Run:
             self._setup.on_ended(self)
         self._task = None
 
+    async def _call_handler_in_process(self, reserve: Reserve) -> Outcome | None:
+        """The wait for a process is no fault of the job's, so it does not count towards `max_runtime`."""
+        self.awaits_process, self._stage_ends_at = True, math.inf
+        try:
+            async with reserve(self.job):
+                self.awaits_process = False
+                return await self._call_handler()
+        except BaseException as error:
+            return await self._decide(as_exception(error))
+
     async def _call_handler(self) -> Outcome | None:
         job, setup = self.job, self._setup
         # The runs before it in its batch may have blocked the event loop since `start`.
         self.record.started_at = now = setup.worker.clock.now()
         self._stage_ends_at = now + setup.options.max_runtime
+        self._set_timer()
         if self.lease.deadline <= now:
             return None  # Another worker may have the job by now.
         if not setup.handler.can_run(job):

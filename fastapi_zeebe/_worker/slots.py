@@ -121,6 +121,8 @@ class Slots:
         for run in list(self._by_key.values()):
             if run.stage is Stage.WAITING:
                 run.hand_back()
+            elif run.awaits_process:
+                run.job.cancellation.cancel(Cause.SHUTDOWN)
 
     def stop(self) -> None:
         """Start no more jobs."""

@@ -16,6 +16,7 @@ COMMANDS = {
     "uvicorn": "uvicorn {app} --host 127.0.0.1 --port {port}",
     "uvicorn-asyncio": "uvicorn {app} --host 127.0.0.1 --port {port} --loop asyncio --http h11",
     "uvicorn-workers": "uvicorn {app} --host 127.0.0.1 --port {port} --workers 2",
+    "uvicorn-reload": "uvicorn {app} --host 127.0.0.1 --port {port} --reload --reload-dir tests/lifecycle",
     "gunicorn": "gunicorn {app} --bind 127.0.0.1:{port} --preload --workers 2 -k uvicorn_worker.UvicornWorker",
 }
 

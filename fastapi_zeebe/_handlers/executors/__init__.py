@@ -1,1 +1,1 @@
-"""Where a handler's function runs: on the event loop, or in a thread."""
+"""Where a handler's function runs: on the event loop, in a thread, or in another process."""
