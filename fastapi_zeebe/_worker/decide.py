@@ -1,9 +1,7 @@
 """Deciding what the engine is told about a run that did not return a result. Nothing here does any I/O."""
 
-import sysconfig
 import traceback
 from dataclasses import replace
-from pathlib import Path
 
 from fastapi_zeebe._model.cancellation import Cause
 from fastapi_zeebe._model.errors import EngineRejected, InvalidVariables, VariableNotFetched, ZeebeError
@@ -21,12 +19,11 @@ from fastapi_zeebe._model.outcomes import (
     Snooze,
     ThrowError,
 )
+from fastapi_zeebe._model.tracebacks import place_of
 from fastapi_zeebe._telemetry.logs import app_log
 from fastapi_zeebe._telemetry.tracing import trace_id
 from fastapi_zeebe._variables.encoding import Encoder
 from fastapi_zeebe._worker.masking import masked
-
-_PACKAGE = str(Path(__file__).parents[1])
 
 
 class Decider:
@@ -112,13 +109,9 @@ def _describe_unfetched(error: VariableNotFetched) -> str:
 
 def _describe(error: BaseException, *, with_text: bool) -> str:
     """The exception's class, the last place in the app's own code that it passed through, and the trace id."""
-    frames = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-    # Code that a library generates has a name in angle brackets.
-    libraries = (_PACKAGE, "<", sysconfig.get_path("purelib"), sysconfig.get_path("stdlib"))
-    app_frames = [(code, line) for code, line in frames if not code.co_filename.startswith(libraries)]
     text = type(error).__name__
-    for code, line in (app_frames or frames)[-1:]:
-        text += f" at {Path(code.co_filename).name}:{line} in {code.co_name}"
+    if place := place_of(error):
+        text += f" at {place}"
     if trace := trace_id():
         text += f" (trace {trace})"
     if with_text:

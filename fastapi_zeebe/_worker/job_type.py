@@ -6,6 +6,7 @@ from typing import Literal
 
 from fastapi_zeebe._model.protocols import Handler
 from fastapi_zeebe._telemetry.metrics import JobMetrics
+from fastapi_zeebe._worker.activity import LastFailure, RecentRuns
 from fastapi_zeebe._worker.context import WorkerContext
 from fastapi_zeebe._worker.intake.polling import Poller
 from fastapi_zeebe._worker.intake.source import JobSource
@@ -26,6 +27,7 @@ class JobTypeState:
         breaker: The state of its circuit breaker, if it has one.
         poll_backoff: The pause in seconds after the latest poll, if that poll failed.
         counts: How many jobs were activated, completed, failed and so on, since start-up.
+        recent: How many runs succeeded and failed in the last minute.
     """
 
     type: str
@@ -38,6 +40,8 @@ class JobTypeState:
     breaker: Literal["closed", "open", "half_open"] | None
     poll_backoff: float
     counts: dict[str, int]
+    recent: RecentRuns
+    last_failure: LastFailure | None
 
 
 class JobTypeWorker:
@@ -107,6 +111,8 @@ class JobTypeWorker:
             breaker=self._gate.breaker.state if self._gate.breaker else None,
             poll_backoff=self._poller.backoff,
             counts=dict(self.metrics.counts),
+            recent=self.slots.activity.recent(),
+            last_failure=self.slots.activity.last_failure,
         )
 
     def _wake_sources(self) -> None:

@@ -13,6 +13,7 @@ from fastapi_zeebe._model.protocols import Handler
 from fastapi_zeebe._telemetry.logs import RunLog
 from fastapi_zeebe._telemetry.metrics import JobMetrics
 from fastapi_zeebe._telemetry.tracing import RunSpans
+from fastapi_zeebe._worker.activity import Activity
 from fastapi_zeebe._worker.context import WorkerContext
 from fastapi_zeebe._worker.decide import Decider
 from fastapi_zeebe._worker.limits.gate import Credit, Gate
@@ -38,12 +39,13 @@ class Slots:
         self._metrics = metrics
         self._worker = worker
         self._on_change = on_change
+        self.activity = Activity(worker.clock)
         self._run_setup = RunSetup(
             handler=handler,
             options=handler.options,
             gate=gate,
             decider=Decider(handler.options, worker.encoder, error_details=worker.settings.error_details),
-            observers=(RunLog(), metrics, RunSpans(worker.tracing), *worker.observers),
+            observers=(RunLog(), metrics, RunSpans(worker.tracing), self.activity, *worker.observers),
             worker=worker,
             on_decided=self._on_decided,
             on_ended=self._on_ended,
