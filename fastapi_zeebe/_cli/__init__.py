@@ -19,10 +19,45 @@ App = Annotated[str, typer.Argument(metavar="APP", help="The FastAPI app, as mod
 AppDir = Annotated[Path, typer.Option(help="The folder to import the app from.")]
 Factory = Annotated[bool, typer.Option("--factory", help="APP is a function that returns the app.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+BpmnJsUrl = Annotated[
+    str | None, typer.Option(metavar="URL", help="Your own copy of bpmn-js for the page, instead of the one on a CDN.")
+]
 External = Annotated[
     list[str] | None,
     typer.Option(metavar="TYPE", help="A job type that another service works. * matches anything. Repeatable."),
 ]
+
+
+@commands.command()
+def dev(
+    app: App,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The app's port. 0 takes a free one.")] = 8000,
+    engine_port: Annotated[int, typer.Option(min=0, max=65535, help="The port of the engine and its page.")] = 8080,
+    reload_dir: Annotated[
+        list[Path] | None, typer.Option(exists=True, file_okay=False, help="Another folder to watch. Repeatable.")
+    ] = None,
+    app_dir: Annotated[
+        Path, typer.Option(exists=True, file_okay=False, help="The folder to import the app from, and to watch.")
+    ] = Path(),
+    factory: Factory = False,
+    bpmn_js_url: BpmnJsUrl = None,
+) -> None:
+    """Run the app against the in-memory engine, with a page to act on its instances.
+
+    The app reloads when a Python file is saved, a saved model is deployed, and the instances stay. The app's own
+    engine address, credentials and Redis are not used.
+    """
+    from fastapi_zeebe._cli.dev.supervisor import develop
+
+    develop(
+        app,
+        app_dir,
+        factory=factory,
+        port=port,
+        engine_port=engine_port,
+        reload_folders=reload_dir or [],
+        bpmn_js_url=bpmn_js_url,
+    )
 
 
 @commands.command()
@@ -130,11 +165,12 @@ def engine(
     port: Annotated[int, typer.Option(min=0, max=65535, help="The port on 127.0.0.1. 0 takes a free one.")] = 8080,
     multi_tenancy: Annotated[bool, typer.Option("--multi-tenancy", help="Require a tenant in each call.")] = False,
     version: Annotated[str, typer.Option(help="The Camunda version whose REST API it speaks.")] = "8.10.0",
+    bpmn_js_url: BpmnJsUrl = None,
 ) -> None:
-    """Serve the in-memory engine, for development and tests."""
+    """Serve the in-memory engine and its page, for development and tests."""
     from fastapi_zeebe._cli.engine import serve
 
-    serve(port, multi_tenancy=multi_tenancy, version=version)
+    serve(port, multi_tenancy=multi_tenancy, version=version, bpmn_js_url=bpmn_js_url)
 
 
 def _print(records: Sequence[Any], lines: Sequence[str], *, as_json: bool) -> None:

@@ -178,6 +178,9 @@ def type_label(schema: Schema, definitions: Schema, depth: int = _MAX_DEPTH) -> 
         elif member.get("type") == "array":
             item = type_label(member["items"], definitions, depth - 1) if member.get("items") and depth else ""
             labels[f"list of ({item})" if " or " in item else f"list of {item}" if item else "list"] = None
+        elif "properties" not in member and isinstance(values := member.get("additionalProperties"), dict) and depth:
+            value = type_label(values, definitions, depth - 1)
+            labels[f"map of ({value})" if " or " in value else f"map of {value}"] = None
         else:
             title = member.get("title") if member.get("type") == "object" else member.get("format")
             labels[str(title or member.get("type", "any"))] = None

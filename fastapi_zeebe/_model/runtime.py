@@ -39,6 +39,13 @@ class Runtime:
     wrap_handler: Callable[[Handler], Handler] = _unchanged
 
 
-_PRODUCTION = Runtime()
+_process_settings: dict[str, Any] = {}
+_PRODUCTION = Runtime(settings=_process_settings)
 
 current_runtime: ContextVar[Runtime] = ContextVar("fastapi_zeebe.runtime", default=_PRODUCTION)
+
+
+def set_process_runtime(runtime: Runtime) -> None:
+    """Make a runtime current for good. Its settings also hold in threads and tasks that inherit no context."""
+    current_runtime.set(runtime)
+    _process_settings.update(runtime.settings)

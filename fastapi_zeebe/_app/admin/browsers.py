@@ -1,4 +1,4 @@
-"""Keeping other sites from using a visitor's browser, and its cookies or credentials, on the admin routes."""
+"""Guards that keep other sites from calling the admin routes through a visitor's browser."""
 
 from ipaddress import IPv4Address, IPv6Address, ip_address
 
@@ -12,7 +12,10 @@ async def keep_private(response: Response) -> None:
 
 
 async def refuse_other_sites(request: Request) -> None:
-    """Goes by headers that a page cannot set, and that curl and scripts do not send. So it needs no token."""
+    """Refuse a request that a browser makes for another site.
+
+    The check uses headers that a page cannot set, and that curl and scripts do not send, so no token is needed.
+    """
     headers = request.headers
     site, origin, host = headers.get("sec-fetch-site"), headers.get("origin"), headers.get("host", "")
     if site is not None:
@@ -26,15 +29,25 @@ async def refuse_other_sites(request: Request) -> None:
             raise HTTPException(403, "Requests from another site are refused: open this page at localhost")
 
 
-def _may_be_rebound(request: Request) -> bool:
-    """Any site can point its own name at loopback, and so share an origin with a developer's server.
+async def require_loopback_name(request: Request) -> None:
+    """Refuse every request, reads too, whose Host header is a name that another site could own."""
+    if _is_foreign_name(request.url.hostname or ""):
+        raise HTTPException(403, "Requests from another site are refused: open this page at localhost")
 
-    A proxy on the same machine also brings names, but it listens on another port.
+
+def _may_be_rebound(request: Request) -> bool:
+    """Whether this may be DNS rebinding: a site points its name at loopback, to share an origin with this server.
+
+    A proxy on the same machine also sends other names, but it listens on another port.
     """
     server, port = request.scope.get("server") or ("", None)
-    address, name = _address(server), request.url.hostname or ""
+    address = _address(server)
     is_direct = address is not None and address.is_loopback and port == (request.url.port or 80)
-    return is_direct and _address(name) is None and name.rpartition(".")[2] != "localhost"
+    return is_direct and _is_foreign_name(request.url.hostname or "")
+
+
+def _is_foreign_name(host: str) -> bool:
+    return _address(host) is None and host.rpartition(".")[2] != "localhost"
 
 
 def _address(host: str) -> IPv4Address | IPv6Address | None:

@@ -36,7 +36,10 @@ class ModelJob(BaseModel):
 
 
 class ModelDrawing(BaseModel):
-    """`xml` has shapes and labels, but no mappings, headers, scripts or conditions: those may hold secrets."""
+    """A model as the page needs it.
+
+    `xml` has shapes and labels, but no mappings, headers, scripts or conditions: those may hold secrets.
+    """
 
     xml: str
     names: dict[str, str]
@@ -48,8 +51,8 @@ def drawing_of(content: bytes) -> ModelDrawing:
     assert root is not None
     elements = root.getElementsByTagName("*")
     jobs = [job for element in elements for job in _jobs_at(element)]
-    named = [each for each in elements if each.namespaceURI == _BPMN and each.getAttribute("name")]
-    names = {each.getAttribute("id"): each.getAttribute("name") for each in named}
+    named = [element for element in elements if element.namespaceURI == _BPMN and element.getAttribute("name")]
+    names = {element.getAttribute("id"): element.getAttribute("name") for element in named}
     _strip(root)
     return ModelDrawing(xml=root.toxml(), names=names, jobs=jobs)
 
@@ -66,6 +69,7 @@ def _jobs_at(element: Element) -> Iterator[ModelJob]:
 
 
 def _owner(node: Node | None) -> str:
+    """The id of the nearest element around a node that is drawn."""
     while isinstance(node, Element):
         is_drawn = node.namespaceURI == _BPMN and not node.tagName.endswith("EventDefinition")
         if is_drawn and node.hasAttribute("id"):
@@ -78,7 +82,7 @@ def _strip(element: Element) -> None:
     for attribute in list(element.attributes.values()):
         if attribute.namespaceURI not in _KEPT_ATTRIBUTES:
             element.removeAttributeNode(attribute)
-    # One by one, minidom's removals would take quadratic time.
+    # Replace the whole list: removing children one by one takes quadratic time in minidom.
     element.childNodes[:] = [child for child in element.childNodes if _is_drawn(child, element)]
     for child in element.childNodes:
         if isinstance(child, Element):

@@ -11,7 +11,7 @@ _DEEPEST = 4
 
 @dataclass(frozen=True)
 class Field:
-    """`default` is JSON text."""
+    """A variable, or a field of one. `default` is JSON text."""
 
     name: str
     type: str
@@ -22,11 +22,13 @@ class Field:
 
 
 def outline_of(entry: JobEntry) -> dict[str, list[Field]]:
-    headers = [(each, each.json_schema.get("$defs", {})) for each in entry.headers]
     return {
         "input": _fields(entry.input, entry.input.get("$defs", {}), ()),
         "output": _fields(entry.output, entry.output.get("$defs", {}), ()),
-        "headers": [_field(each.name, each.json_schema, each.required, known, ()) for each, known in headers],
+        "headers": [
+            _field(header.name, header.json_schema, header.required, header.json_schema.get("$defs", {}), ())
+            for header in entry.headers
+        ],
     }
 
 
@@ -36,8 +38,9 @@ def _fields(schema: Schema, definitions: Schema, above: tuple[Schema, ...]) -> l
         if member in above or len(above) == _DEEPEST:
             continue
         trail = (*above, member)
-        if isinstance(items := member.get("items"), dict):
-            found |= {each.name: each for each in _fields(items, definitions, trail)}
+        for contents in (member.get("items"), member.get("additionalProperties")):  # A list's items, a dict's values.
+            if isinstance(contents, dict):
+                found |= {field.name: field for field in _fields(contents, definitions, trail)}
         for name, inner in member.get("properties", {}).items():
             found[name] = _field(name, inner, name in member.get("required", ()), definitions, trail)
     return list(found.values())

@@ -22,8 +22,8 @@ _POLICY = (
 
 
 def add_routes(router: APIRouter, bpmn_js_url: str | None) -> None:
-    # Routes, not a mount, because a router's dependencies do not guard a mount.
-    assets = {each.name: each.read_bytes() for each in (files(__package__) / "static").iterdir()}
+    # These are routes, not a mount, because a router's dependencies do not guard a mount.
+    assets = {file.name: file.read_bytes() for file in (files(__package__) / "static").iterdir()}
     document = Template(assets["index.html"].decode())
     script = {"url": html.escape(bpmn_js_url or BPMN_JS_URL), "integrity": "" if bpmn_js_url else _BPMN_JS_INTEGRITY}
 

@@ -1,31 +1,54 @@
-"""Live state, pause and resume."""
+"""The routes for live state, pause and resume."""
 
 import asyncio
+import secrets
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Literal
 
 from fastapi import APIRouter, HTTPException, Response
 from pydantic import BaseModel
 
+from fastapi_zeebe._app.admin.index import InstanceIndex
 from fastapi_zeebe._app.admin.view import AdminView
 from fastapi_zeebe._model.errors import ConfigurationError
 from fastapi_zeebe._model.health import Health
 from fastapi_zeebe._telemetry.logs import log
 from fastapi_zeebe._worker.job_type import JobTypeState
 
-_REDIS_PATIENCE = 2
+_REDIS_TIMEOUT = 2
 
 
 class WorkerState(BaseModel):
-    """The process that answers. `engine` is null while the worker is not running."""
+    """The state of the process that answers.
+
+    Attributes:
+        engine: Null while the worker is not running.
+        run_id: Differs for each replica, and after each restart.
+        backlog: By job type, how many jobs wait in the engine, where that is known.
+        uncaught_errors: By job type, how many active incidents are for a BPMN error that nothing caught.
+        newest_model: The key of the embedded engine's newest model.
+    """
 
     health: Health
     engine: Literal["embedded", "camunda8", "camunda7"] | None
-    workers_enabled: bool
-    job_types: list[JobTypeState]
+    workers_enabled: bool = True
+    job_types: list[JobTypeState] = []
+    run_id: str | None = None
+    backlog: dict[str, int] = {}
+    uncaught_errors: dict[str, int] = {}
+    newest_model: str | None = None
+
+    def add_engine_facts(self, index: InstanceIndex) -> None:
+        """Fill in what the embedded engine knows."""
+        waiting = index.engine.runtime.jobs.waiting
+        self.backlog = {job.type: len(waiting.get(job.type, ())) for job in self.job_types}
+        self.uncaught_errors = index.uncaught_errors()
+        self.newest_model = str(max(index.engine.definitions, default=""))
 
 
 class JobSwitch(BaseModel):
-    """How far a pause or a resume reaches. While it is `pending`, Redis has not taken it yet."""
+    """The answer to a pause or a resume: how far it reaches. While it is `pending`, Redis has not taken it yet."""
 
     type: str
     paused: bool
@@ -34,17 +57,23 @@ class JobSwitch(BaseModel):
     detail: str
 
 
-def add_routes(router: APIRouter, view: AdminView) -> None:
+def add_routes(router: APIRouter, view: AdminView, current_index: Callable[[], InstanceIndex | None]) -> None:
+    run_id_of = lru_cache(maxsize=1)(lambda connection: secrets.token_hex(8))
+
     @router.get("/state")
     async def read_worker_state() -> WorkerState:
         """Health, and each job type's state and counts in the process that answers."""
         settings = view.settings
-        return WorkerState(
+        state = WorkerState(
             health=view.health(),
             engine="embedded" if view.engine else settings.api if settings else None,
             workers_enabled=settings is not None and settings.workers_enabled,
-            job_types=sorted(view.job_types(), key=lambda each: each.type),
+            job_types=sorted(view.job_types(), key=lambda job: job.type),
+            run_id=run_id_of(view.connection()) if settings else None,
         )
+        if index := current_index():
+            state.add_engine_facts(index)
+        return state
 
     @router.post("/jobs/{job_type:path}/pause")
     async def pause_job_type(job_type: str, response: Response) -> JobSwitch:
@@ -68,7 +97,7 @@ async def _switch(view: AdminView, job_type: str, response: Response, *, paused:
     if view.settings is None or view.settings.redis_url is None:
         return answer
     written = asyncio.ensure_future(everywhere)
-    await asyncio.wait([written], timeout=_REDIS_PATIENCE)
+    await asyncio.wait([written], timeout=_REDIS_TIMEOUT)
     if written.cancel() or written.cancelled():  # The write itself goes on, and only a shutdown cancels it.
         response.status_code, answer.pending = 202, True
         answer.detail += " Redis is away: other replicas follow when it is back, if this process is still running."

@@ -19,7 +19,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class AdminView:
-    """`plans` takes the app. `connection` raises outside a lifespan."""
+    """The parts of a `Zeebe` that the admin routes use.
+
+    `plans` takes the app. `connection` raises `ConfigurationError` outside a lifespan.
+    """
 
     plans: Callable[[Any], list[Plan]]
     job_types: Callable[[], list[JobTypeState]]
@@ -30,7 +33,7 @@ class AdminView:
 
     @property
     def settings(self) -> ZeebeSettings | None:
-        """`None` outside a lifespan."""
+        """The running app's settings, or `None` outside a lifespan."""
         connection = self._open_connection()
         return connection.settings if connection else None
 

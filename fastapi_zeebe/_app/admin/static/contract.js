@@ -1,23 +1,22 @@
 // One entry of the catalogue, as a job type's row shows it when opened.
 
-import { element } from "./dom.js";
+import { code, definitions, element, quiet } from "./dom.js";
 
-const quiet = (text) => element("p", { class: "quiet" }, text);
 const part = (title, ...content) => element("div", {}, element("h3", {}, title), ...content);
 
 export function describe(entry) {
   const notes = [entry.kind === "task_listener" && ", a task listener", entry.defers && ", which may defer its jobs"];
-  const errors = entry.errors.map((code) => element("li", {}, element("code", {}, code)));
+  const errors = entry.errors.map((name) => element("li", {}, code(name)));
   const parts = [
     part("Reads", variables(entry.outline.input, entry.input, "Any variables")),
     part("Sets", variables(entry.outline.output, entry.output, "Not declared")),
     entry.headers.length > 0 && part("Task headers", fields(entry.outline.headers)),
-    part("BPMN errors", errors.length ? element("ul", { class: "fields" }, errors) : quiet("None declared")),
+    part("Declared BPMN errors", errors.length ? element("ul", { class: "fields" }, errors) : quiet("None declared")),
     part("Limits", limits(entry.limits)),
   ];
   return [
     element("p", { class: "description" }, entry.description),
-    element("p", { class: "quiet" }, "Handled by ", element("code", {}, entry.handler), notes),
+    element("p", { class: "quiet" }, "Handled by ", code(entry.handler), notes),
     element("div", { class: "parts" }, parts),
   ];
 }
@@ -34,7 +33,7 @@ function fields(outline) {
     const need = field.default !== null ? ` = ${field.default}` : field.required ? "" : ", optional";
     const type = element("span", { class: "quiet" }, ` ${field.type}${need}`);
     const inner = field.fields.length > 0 && fields(field.fields);
-    return element("li", {}, element("code", {}, field.name), type, field.description && quiet(field.description), inner);
+    return element("li", {}, code(field.name), type, field.description && quiet(field.description), inner);
   }));
 }
 
@@ -44,7 +43,7 @@ function duration(seconds) {
 }
 
 function limits({ backoff, breaker, ...set }) {
-  const rows = Object.entries({
+  return definitions(Object.entries({
     Concurrency: String(set.concurrency),
     "Max runtime": duration(set.max_runtime),
     Lease: duration(set.lease),
@@ -54,6 +53,5 @@ function limits({ backoff, breaker, ...set }) {
     "Serialized by": set.serialize_by,
     Tenants: set.tenants.join(", "),
     Enabled: set.enabled !== true && (set.enabled ? "by a predicate" : "no"),
-  }).filter(([, value]) => value);
-  return element("dl", {}, rows.flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]));
+  }));
 }

@@ -5,8 +5,30 @@ export const byId = (id) => document.getElementById(id);
 export function element(tag, attributes = {}, ...children) {
   const made = document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
-  made.append(...children.flat().filter(Boolean));
+  made.append(...children.flat(2).filter(Boolean));
   return made;
+}
+
+export function button(label, onClick, attributes = {}) {
+  const made = element("button", { type: "button", ...attributes }, [label]);
+  made.addEventListener("click", onClick);
+  return made;
+}
+
+/** A `<dl>` of pairs. Those with no value are left out. */
+export function definitions(pairs) {
+  const given = pairs.filter(([, value]) => value);
+  return element("dl", {}, given.map(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]));
+}
+
+export const quiet = (text) => element("p", { class: "quiet" }, text);
+export const code = (text) => element("code", {}, text);
+export const plural = (count, noun) => `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
+
+/** The time of day, with the date unless that is today. */
+export function moment(time) {
+  const date = new Date(time);
+  return date.toDateString() === new Date().toDateString() ? date.toLocaleTimeString() : date.toLocaleString();
 }
 
 /** Leaves equal text alone, so that a refresh does not undo what the reader has selected. */
@@ -31,6 +53,7 @@ export function keyedList(parent, keyOf, make) {
     const kept = new Map(items.map((item) => [keyOf(item), rows.get(keyOf(item)) ?? make(item)]));
     for (const [key, row] of rows) if (!kept.has(key)) row.node.remove();
     rows = kept;
+    const focused = document.activeElement;
     let following = null;
     for (const item of [...items].reverse()) {
       const { node, update } = rows.get(keyOf(item));
@@ -38,6 +61,7 @@ export function keyedList(parent, keyOf, make) {
       update(item);
       following = node;
     }
+    if (focused !== document.activeElement) focused.focus({ preventScroll: true }); // A node that moves loses it.
   };
 }
 
@@ -60,13 +84,8 @@ export function changeDetector() {
   return (value) => last !== (last = JSON.stringify(value));
 }
 
-let toastTimer;
-
-/** A failure stays until the next message. */
-export function toast(text, tone) {
-  const node = byId("toast");
-  node.textContent = text;
-  node.className = tone;
-  clearTimeout(toastTimer);
-  if (tone === "good") toastTimer = setTimeout(() => (node.textContent = ""), 6000);
+/** Gives a function that rebuilds a node's content from a value, but only when the value has changed. */
+export function section(node, build) {
+  const changed = changeDetector();
+  return (value) => changed(value) && node.replaceChildren(...[build(value)].flat(2).filter(Boolean));
 }

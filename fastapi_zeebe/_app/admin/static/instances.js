@@ -1,94 +1,66 @@
-// The embedded engine's instances of the chosen model, and the path of one of them.
+// The list of the embedded engine's instances: of the chosen process, or of all that a search finds.
 
-import { call } from "./api.js";
-import { markElements } from "./diagram.js";
-import { byId, changeDetector, element, keyedList, optionList, setNote, setPill, setText } from "./dom.js";
+import { call, withQuery } from "./api.js";
+import { button, byId, element, keyedList, moment, optionList, setNote, setPill, setText } from "./dom.js";
+import { go, place, refreshNow, remember } from "./place.js";
 
-const TONES = { active: "busy", incident: "bad", completed: "good", terminated: "" };
+export const TONES = { active: "busy", incident: "bad", completed: "good", terminated: "" };
+const PAGE_SIZE = 20;
 
 const filter = byId("instance-filter");
+const search = byId("instance-search");
 const showFilters = optionList(filter);
 const showRows = keyedList(byId("instance-list"), (instance) => instance.key, makeRow);
-const detailChanged = changeDetector();
-let model;
-let chosen = null; // Until the reader chooses one, the newest is shown.
-let shownKey = null;
-let latestRefresh = 0;
+let shown;
 
-const nameOf = (id) => model.names.get(id) ?? id;
-const refreshNow = () => refreshInstances(model).catch((error) => setNote(byId("instance-note"), `${error.message}.`));
+// `before` lists where each page after the first begins, so that "Newer" can go back by one.
+const pageStarts = () => (place().before ?? "").split(".").filter(Boolean);
 
-filter.addEventListener("change", () => {
-  chosen = null;
+filter.addEventListener("change", () => go({ state: filter.value, before: "", instance: "" }));
+search.addEventListener("input", () => {
+  remember({ search: search.value, before: "", ...(search.value && { instance: "", state: "" }) });
   refreshNow();
 });
+byId("older").addEventListener("click", () => go({ before: [...new Set([...pageStarts(), shown.page.next])].join(".") }));
+byId("newer").addEventListener("click", () => go({ before: pageStarts().slice(0, -1).join(".") }));
 
-export async function refreshInstances(current) {
-  if (current !== model) chosen = null;
-  model = current;
-  const thisRefresh = ++latestRefresh;
-  const query = new URLSearchParams({ model_key: model.key, ...(filter.value && { state: filter.value }) });
-  const { counts, instances } = await call(`instances?${query}`);
-  const key = chosen ?? instances[0]?.key;
-  const detail = key ? await call(`instances/${key}`) : null;
-  if (thisRefresh !== latestRefresh) return;
+export function readInstances(model) {
+  const { state, search: text } = place();
+  const query = { process_id: !text && model.process_id, search: text, before: pageStarts().at(-1), limit: PAGE_SIZE };
+  return call(withQuery("instances", { ...query, state: Object.hasOwn(TONES, state) && state }));
+}
 
+export function showInstances(page, instance, model) {
+  const { counts, instances, next } = page;
+  const { state = "", search: text = "" } = place();
+  shown = { page, instance, model };
   const total = Object.values(counts).reduce((sum, count) => sum + count, 0);
-  showFilters([["", `all (${total})`], ...Object.keys(TONES).map((state) => [state, `${state} (${counts[state] ?? 0})`])]);
-  shownKey = key;
+  const option = (value, count = 0) => [value, `${value || "all"} (${count.toLocaleString()})`];
+  showFilters([option("", total), ...Object.keys(TONES).map((name) => option(name, counts[name]))]);
+  if (filter.value !== state) filter.value = state;
+  if (search.value !== text) search.value = text;
   showRows(instances);
-  const matching = filter.value ? (counts[filter.value] ?? 0) : total;
-  const cut = matching > instances.length ? `The newest ${instances.length} of ${matching}.` : "";
-  setNote(byId("instance-note"), matching ? cut : "No instances to show.");
-  if (detailChanged(detail)) showDetail(detail);
+  setNote(byId("instance-note"), instances.length ? "" : text ? "No instance has this key or business id." : "No instances to show.");
+  byId("pager").hidden = !next && pageStarts().length === 0;
+  byId("newer").disabled = pageStarts().length === 0;
+  byId("older").disabled = !next;
+  setText(byId("page-number"), `Page ${pageStarts().length + 1}`);
 }
 
-function makeRow({ key, business_id, started }) {
-  const name = business_id ?? key;
+function makeRow({ key, started }) {
   const pill = element("span");
-  const place = element("span", { class: "summary" });
-  const time = element("span", { class: "quiet" }, started && new Date(started).toLocaleTimeString());
-  const button = element("button", {}, pill, element("code", { title: name }, name), place, time);
-  button.addEventListener("click", () => {
-    chosen = key;
-    refreshNow();
-  });
-  function update(instance) {
-    setPill(pill, instance.state, TONES[instance.state]);
-    setText(place, instance.active_elements.map(nameOf).join(", "));
-    button.setAttribute("aria-current", key === shownKey);
+  const name = element("code");
+  const where = element("span", { class: "summary" });
+  const time = element("span", { class: "quiet" }, started && moment(started));
+  const row = button([pill, name, where, time], () => go({ instance: key }));
+  function update({ state, business_id, process_id, version, model_key, active_elements }) {
+    const { instance, model } = shown;
+    const other = process_id !== model.process_id ? process_id : model_key !== model.key && `version ${version}`;
+    setPill(pill, state, TONES[state]);
+    setText(name, business_id ?? `…${key.slice(-8)}`);
+    name.title = business_id ?? key;
+    setText(where, [other, ...active_elements.map((id) => model.names.get(id) ?? id)].filter(Boolean).join(", "));
+    row.setAttribute("aria-current", key === instance?.key);
   }
-  return { node: element("li", {}, button), update };
-}
-
-function showDetail(instance) {
-  if (!instance) {
-    markElements([]);
-    return byId("instance").replaceChildren();
-  }
-  const stuck = instance.incidents.filter((each) => each.active).map((each) => each.element_id);
-  const marked = (ids, name) => ids.map((id) => [id, name]);
-  markElements([...marked(instance.visited, "visited"), ...marked(instance.active_elements, "current"), ...marked(stuck, "stuck")]);
-
-  const toneOf = (id) => (stuck.includes(id) ? "bad" : instance.active_elements.includes(id) ? "busy" : "");
-  const steps = instance.path.map((id) => element("li", { class: toneOf(id) }, nameOf(id)));
-  const skipped = instance.steps - steps.length;
-  const variables = Object.entries(instance.variables).flatMap(([name, value]) => [
-    element("dt", {}, name),
-    element("dd", {}, element("code", {}, value)),
-  ]);
-  byId("instance").replaceChildren(
-    element("h3", {}, "Instance ", element("code", {}, instance.key)),
-    ...instance.incidents.map(incidentBox),
-    element("h4", {}, skipped ? `Path, after ${skipped} earlier steps` : "Path"),
-    element("ol", { class: "path" }, steps),
-    element("h4", {}, "Variables"),
-    variables.length ? element("dl", {}, variables) : element("p", { class: "quiet" }, "None"),
-  );
-}
-
-function incidentBox({ element_id, error_type, message, active }) {
-  const title = element("strong", {}, `${active ? "Incident" : "Resolved incident"} at ${nameOf(element_id)} `);
-  const kind = element("code", {}, error_type);
-  return element("div", { class: active ? "incident bad" : "incident" }, title, kind, element("p", {}, message));
+  return { node: element("li", {}, row), update };
 }
