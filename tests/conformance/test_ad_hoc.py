@@ -148,15 +148,9 @@ def test_job_is_asked_again_after_an_event_sub_process(cluster):
     instance.completes().passed("e")
 
 
-@follows("ad-hoc-subprocesses", since=(8, 10))
-def test_interrupting_event_sub_process_completes_it_without_asking_the_job(cluster):
-    instance = cluster.run(
-        ad_hoc("tools", service_task("a"), event_sub_process("e", start_event("on", signal("go"))), type="agent")
-    )
-    decide(cluster.job("agent"), "a")
-    instance.waits_at("a")
-    cluster.broadcast("go")
-    instance.completes().cut_short("a").passed("tools")
+@follows("ad-hoc-subprocesses", since=(8, 9))
+def test_interrupting_event_sub_process_is_refused(cluster):
+    cluster.refuses(ad_hoc("tools", service_task("a"), event_sub_process("e", start_event("on", signal("go")))))
 
 
 @follows("ad-hoc-subprocesses")

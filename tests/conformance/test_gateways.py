@@ -87,7 +87,10 @@ def test_exclusive_join_lets_each_token_through(cluster):
 @follows("exclusive-gateways")
 def test_loop_runs_until_its_condition_holds(cluster):
     again = exclusive("g", when("=n < 3", goto("count")), otherwise())
-    cluster.run(script_task("count", "=n + 1", "n"), again, n=0).completes().passed(*["count"] * 3).has(n=3)
+    instance = cluster.run(service_task("count"), again)
+    for n in (1, 2, 3):
+        cluster.work("count", n=n)
+    instance.completes().passed(*["count"] * 3)
 
 
 @follows("parallel-gateways")
@@ -112,7 +115,10 @@ def test_parallel_join_needs_each_flow_not_just_as_many_tokens(cluster):
 def test_parallel_join_works_again_in_a_loop(cluster):
     both = parallel("g", task("a"), script_task("count", "=n + 1", "n"))
     again = exclusive("more", when("=n < 2", goto("top")), otherwise())
-    cluster.run(task("top"), both, again, n=0).completes().passed("g-join", "g-join")
+    instance = cluster.run(service_task("top"), both, again, n=0)
+    cluster.work("top")
+    cluster.work("top")
+    instance.completes().passed("g-join", "g-join")
 
 
 @follows("inclusive-gateways")
@@ -133,22 +139,23 @@ def test_inclusive_gateway_with_no_true_flow_raises_an_incident(cluster):
     instance.resolve(instance.incident("CONDITION_ERROR", "g"), courses=["steak"]).waits_at("steak")
 
 
+# Zeebe looks at a join only when a token arrives there: https://github.com/camunda/camunda/issues/19460
 @follows("inclusive-gateways")
-def test_inclusive_join_stops_waiting_for_a_token_that_turns_away(cluster):
+def test_inclusive_join_keeps_waiting_for_a_token_that_turns_away(cluster):
     leaves = [service_task("b"), exclusive("stay", when("=stay"), otherwise(end_event("left")))]
     instance = cluster.run(inclusive("g", when("=true", task("a")), when("=true", *leaves)), task("after"))
     instance.passed("a").never_reached("after")
     cluster.work("b", stay=False)
-    instance.completes().passed("left", "after")
+    instance.passed("left").never_reached("after").is_in("ACTIVE")
 
 
 @follows("inclusive-gateways")
-def test_inclusive_join_stops_waiting_for_an_interrupted_task(cluster):
+def test_inclusive_join_keeps_waiting_for_an_interrupted_task(cluster):
     b = service_task("b", boundaries=[boundary("failed", error("X"))])
     instance = cluster.run(inclusive("g", when("=true", task("a")), when("=true", b)), task("after"))
     instance.passed("a").never_reached("after")
     cluster.job("b").throw("X")
-    instance.completes().passed("failed", "after")
+    instance.passed("failed").never_reached("after").is_in("ACTIVE")
 
 
 @follows("inclusive-gateways")

@@ -6,8 +6,8 @@ from fastapi_zeebe._embedded.engine import InvalidArgument, limits
 from tests.support import bpmn as b
 
 
-def loop_through(element):
-    return b.process("p", element, b.exclusive("again", b.when("=stop = true"), b.otherwise(b.goto(element.id))))
+def loop_through(*row):
+    return b.process("p", *row, b.exclusive("again", b.when("=stop = true"), b.otherwise(b.goto(row[0].id))))
 
 
 def messages(engine):
@@ -15,7 +15,7 @@ def messages(engine):
 
 
 @pytest.mark.parametrize(
-    "element", [b.task("x"), b.catch_event("x", b.timer("PT0S")), b.service_task("x")], ids=lambda node: node.tag
+    "element", [b.sub_process("x"), b.catch_event("x", b.timer("PT0S")), b.service_task("x")], ids=lambda node: node.tag
 )
 def test_endless_loop_becomes_an_incident_that_can_be_resolved(engine, run, element):
     engine.answer_jobs("x", lambda job: None)
@@ -29,7 +29,8 @@ def test_endless_loop_becomes_an_incident_that_can_be_resolved(engine, run, elem
 
 def test_endless_loop_of_heavy_steps_is_stopped_by_its_time(engine, run, monkeypatch):
     monkeypatch.setattr(limits, "MAX_SECONDS_IN_LOOP", 0.05)
-    [incident] = run(loop_through(b.script_task("x", "=sum(for n in 1..500 return n)"))).active_incidents
+    heavy = b.script_task("x", "=sum(for n in 1..500 return n)")
+    [incident] = run(loop_through(heavy, b.catch_event("due", b.timer("PT0S")))).active_incidents
     assert "0.05 seconds in 'p' without a wait state" in incident.message
 
 
@@ -65,7 +66,7 @@ def test_nested_multi_instance_is_stopped_before_it_makes_its_tokens(engine, run
 
 
 def test_recursion_stops_at_the_call_depth_and_can_be_cancelled(engine, run):
-    instance = run(b.process("p", b.call_activity("self", "p")))
+    instance = run(b.process("p", b.call_activity("self", '="p"')))
     [message] = messages(engine)
     assert "maximum depth of 1000" in message
     engine.cancel_instance(instance.key)

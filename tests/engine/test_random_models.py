@@ -70,8 +70,11 @@ class Models:
             makers += [
                 lambda: b.sub_process(id, *self.scope(inner), **self.options(depth)),
                 lambda: b.parallel(id, *self.branches(inner)),
+                # Each branch is a sub-process, because the join waits for ever for a token that takes another way.
                 lambda: b.inclusive(
-                    id, b.when("=true", *self.row(inner)), b.when(f"={self.maybe(0.5)}".lower(), *self.row(inner))
+                    id,
+                    b.when("=true", b.sub_process(self.id(), *self.row(inner))),
+                    b.when(f"={self.maybe(0.5)}".lower(), b.sub_process(self.id(), *self.row(inner))),
                 ),
                 lambda: b.event_gateway(id, *(b.catch_event(self.id(), self.trigger()) for _ in range(2))),
                 lambda: b.call_activity(id, "child", **self.options(depth)),

@@ -1,4 +1,4 @@
-"""What a BPMN file says. Models are cached and shared, so nothing may change one after it is read."""
+"""The contents of a BPMN file. Models are cached and shared, so nothing may change one after it is read."""
 
 from __future__ import annotations
 
@@ -6,13 +6,28 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
+from xml.etree.ElementTree import Element as Node
 
 _PROBLEMS_SHOWN = 20
 
+TASK_LISTENER_EVENTS = {
+    **{event: event for event in ("creating", "assigning", "updating", "completing", "canceling")},
+    "create": "creating",
+    "assignment": "assigning",
+    "update": "updating",
+    "complete": "completing",
+    "cancel": "canceling",
+}
+"""The event that each name of a task listener stands for. Zeebe still takes the deprecated names."""
+
 
 class Problem(NamedTuple):
+    """One reason why a file cannot be deployed."""
+
     element_id: str | None
     reason: str
+    zeebe_accepts: bool = False
+    """Only the embedded engine refuses it, because it does not implement it."""
 
     def __str__(self) -> str:
         return f"element '{self.element_id}': {self.reason}" if self.element_id else self.reason
@@ -66,6 +81,8 @@ class Kind(StrEnum):
 
 
 class EventKind(StrEnum):
+    """Event types, spelled as the start of the tag of their event definition."""
+
     NONE = "none"
     MESSAGE = "message"
     TIMER = "timer"
@@ -81,28 +98,37 @@ class EventKind(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class EventDefinition:
-    """What an event, or a receive task, catches or throws."""
+    """The trigger that an event or a receive task catches or throws."""
 
     kind: EventKind = EventKind.NONE
     name: str = ""
-    """Of the message, signal or link."""
+    """The name of the message, signal or link."""
     code: str = ""
-    """Of the error or escalation. A catch event without one catches all."""
+    """The code of the error or escalation. A catch event without a code catches every one."""
     correlation_key: str = ""
     timer_kind: str = ""
     """`timeDate`, `timeDuration` or `timeCycle`."""
     timer: str = ""
     activity_id: str = ""
-    """The one activity to compensate."""
+    """The activity to compensate, if it is only one."""
+    reference: str = ""
+    """The id of the `bpmn:message`, `bpmn:signal`, `bpmn:error` or `bpmn:escalation`."""
+    condition: str = ""
+    variable_events: frozenset[str] = frozenset()
+    """The changes that make a condition be checked: `create`, `update`, or both if it is empty."""
 
 
 class VariableMapping(NamedTuple):
+    """An input or output mapping."""
+
     source: str
     target: str
 
 
 @dataclass(frozen=True, slots=True)
 class Listener:
+    """An execution listener or a task listener."""
+
     event_type: str
     job_type: str
     retries: str
@@ -111,6 +137,8 @@ class Listener:
 
 @dataclass(frozen=True, slots=True)
 class MultiInstance:
+    """The multi-instance settings of an activity."""
+
     sequential: bool
     input_collection: str
     input_element: str
@@ -121,6 +149,8 @@ class MultiInstance:
 
 @dataclass(eq=False, slots=True)
 class Flow:
+    """A sequence flow."""
+
     id: str
     name: str
     source: Element = field(repr=False)
@@ -155,6 +185,8 @@ class Element:
     task_listeners: list[Listener] = field(default_factory=list)
     extensions: dict[str, dict[str, str]] = field(default_factory=dict)
     """The attributes of each `zeebe:` extension element, by its local name."""
+    linked_resources: list[dict[str, str]] = field(default_factory=list)
+    """The attributes of each `zeebe:linkedResource`."""
     multi_instance: MultiInstance | None = None
 
     event: EventDefinition = EventDefinition()
@@ -188,6 +220,23 @@ class Element:
         return self.event.kind is EventKind.MESSAGE and self.kind in (Kind.INTERMEDIATE_THROW_EVENT, Kind.END_EVENT)
 
     @property
+    def applies_inputs(self) -> bool:
+        """False where Zeebe deploys input mappings and then ignores them."""
+        if self.kind in (Kind.INTERMEDIATE_THROW_EVENT, Kind.END_EVENT):
+            return self.event.kind in (EventKind.MESSAGE, EventKind.SIGNAL)
+        if self.kind is Kind.INTERMEDIATE_CATCH_EVENT:
+            after_gateway = any(flow.source.kind is Kind.EVENT_BASED_GATEWAY for flow in self.incoming)
+            return self.event.kind is not EventKind.LINK and not after_gateway
+        return self.applies_outputs and self.kind not in (Kind.START_EVENT, Kind.BOUNDARY_EVENT)
+
+    @property
+    def applies_outputs(self) -> bool:
+        """False where Zeebe deploys output mappings and then ignores them."""
+        if self.kind in (Kind.INTERMEDIATE_THROW_EVENT, Kind.END_EVENT):
+            return self.event.kind not in (EventKind.ERROR, EventKind.TERMINATE, EventKind.COMPENSATION)
+        return self.kind not in (Kind.PROCESS, Kind.TASK, Kind.MANUAL_TASK) and not self.kind.endswith("GATEWAY")
+
+    @property
     def none_start_event(self) -> Element | None:
         return next((start for start in self.start_events if start.event.kind is EventKind.NONE), None)
 
@@ -202,10 +251,15 @@ class Model:
 
     name: str
     xml: str = field(repr=False)
+    root: Node = field(repr=False)
     processes: list[Element]
-    """All of them, executable or not."""
+    """Every process, executable or not."""
     problems: list[Problem]
-    """What the executable processes say that the elements above do not carry: broken references, unknown elements."""
+    """What went wrong while reading it, such as broken references and unknown elements."""
+    camunda_7_hints: list[Problem]
+    """Its Camunda 7 settings. Zeebe ignores them, but they explain why a model is refused."""
+    warnings: list[Problem]
+    """What Zeebe deploys and then ignores."""
 
     @property
     def executable_processes(self) -> list[Element]:

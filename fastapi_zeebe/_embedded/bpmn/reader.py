@@ -1,4 +1,4 @@
-"""From XML to `Model`. Names are matched by namespace, so prefixes do not matter."""
+"""Reads XML into a `Model`. Names are matched by namespace, so prefixes do not matter."""
 
 from functools import lru_cache
 from xml.etree.ElementTree import Element as Node
@@ -8,6 +8,7 @@ from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import fromstring
 
 from fastapi_zeebe._embedded.bpmn.model import (
+    TASK_LISTENER_EVENTS,
     BpmnModelError,
     Element,
     EventDefinition,
@@ -20,12 +21,11 @@ from fastapi_zeebe._embedded.bpmn.model import (
     Problem,
     VariableMapping,
 )
-from fastapi_zeebe._embedded.bpmn.schema import BPMN, schema_problems
+from fastapi_zeebe._embedded.bpmn.schema import BPMN, ZEEBE, is_true, schema_problems
 
 MAX_MODEL_BYTES = 4 * 1024 * 1024
 MAX_NESTING = 100
 
-_ZEEBE = "{http://camunda.org/schema/zeebe/1.0}"
 _CAMUNDA_7 = "{http://camunda.org/schema/1.0/bpmn}"
 _PLATFORM = "{http://camunda.org/schema/modeler/1.0}executionPlatform"
 
@@ -76,7 +76,9 @@ def read_bpmn(content: bytes, name: str) -> Model:
     root = _parse(content, name)
     reader = _Reader(root)
     processes = [reader.process(node) for node in root.iterfind(BPMN + "process")]
-    return Model(name, _as_text(content, root), processes, reader.problems)
+    return Model(
+        name, _as_text(content, root), root, processes, reader.problems, reader.camunda_7_hints, reader.warnings
+    )
 
 
 def _parse(content: bytes, name: str) -> Node:
@@ -113,32 +115,30 @@ def _text(node: Node, child: str) -> str:
     return node.findtext(BPMN + child, "").strip()
 
 
-def _flag(node: Node, attribute: str, *, default: bool) -> bool:
-    value = node.get(attribute)
-    return default if value is None else value.strip() in ("true", "1")
-
-
 def _reference(node: Node, attribute: str) -> str:
     """An id that another element refers to, without the prefix that a qualified name may have."""
     return node.get(attribute, "").rpartition(":")[2]
 
 
 def _extensions(node: Node, path: str) -> list[Node]:
-    return node.findall(f"{BPMN}extensionElements/" + "/".join(_ZEEBE + step for step in path.split("/")))
+    return node.findall(f"{BPMN}extensionElements/" + "/".join(ZEEBE + step for step in path.split("/")))
 
 
-def _pairs(nodes: list[Node], key: str) -> dict[str, str]:
+def _headers(nodes: list[Node]) -> dict[str, str]:
     # Zeebe drops a header whose value is empty.
-    return {node.get(key, ""): node.get("value", "") for node in nodes if node.get(key) and node.get("value")}
+    return {node.attrib["key"]: node.attrib["value"] for node in nodes if node.get("key") and node.get("value")}
 
 
 def _mappings(nodes: list[Node]) -> list[VariableMapping]:
-    return [VariableMapping(node.get("source", ""), node.get("target", "").strip()) for node in nodes]
+    return [VariableMapping(node.get("source", ""), node.get("target", "")) for node in nodes]
 
 
 def _listener(node: Node) -> Listener:
-    headers = _pairs(node.findall(f"{_ZEEBE}taskHeaders/{_ZEEBE}header"), "key")
-    return Listener(node.get("eventType", ""), node.get("type", ""), node.get("retries", ""), headers)
+    headers = _headers(node.findall(f"{ZEEBE}taskHeaders/{ZEEBE}header"))
+    event = node.get("eventType", "")
+    if node.tag == ZEEBE + "taskListener":
+        event = TASK_LISTENER_EVENTS.get(event, event)
+    return Listener(event, node.get("type", ""), node.get("retries", ""), headers)
 
 
 def _multi_instance(node: Node) -> MultiInstance | None:
@@ -147,7 +147,7 @@ def _multi_instance(node: Node) -> MultiInstance | None:
         return None
     settings = next((found.attrib for found in _extensions(loop, "loopCharacteristics")), {})
     return MultiInstance(
-        sequential=_flag(loop, "isSequential", default=False),
+        sequential=is_true(loop, "isSequential", default=False),
         input_collection=settings.get("inputCollection", ""),
         input_element=settings.get("inputElement", "").strip(),
         output_collection=settings.get("outputCollection", "").strip(),
@@ -157,8 +157,12 @@ def _multi_instance(node: Node) -> MultiInstance | None:
 
 
 class _Reader:
+    """Builds the elements of one file, and collects its problems."""
+
     def __init__(self, root: Node) -> None:
         self.problems = list(schema_problems(root))
+        self.camunda_7_hints: list[Problem] = []
+        self.warnings: list[Problem] = []
         self._root = root
         self._shared = {(node.tag, node.get("id")): node for node in root}
         self._associations: dict[str, list[str]] = {}
@@ -167,19 +171,20 @@ class _Reader:
             self._associations.setdefault(_reference(node, "sourceRef"), []).append(_reference(node, "targetRef"))
 
     def process(self, node: Node) -> Element:
-        self._executable = _flag(node, "isExecutable", default=False)
+        self._executable = is_true(node, "isExecutable", default=False)
         if self._root.get(_PLATFORM) == "Camunda Platform":
-            self._note(node, "the model is made for Camunda 7, not Camunda 8")
+            self._note(node, "the model is made for Camunda 7, not Camunda 8", self.camunda_7_hints)
         process = self._element(node, Kind.PROCESS, None)
         process.executable = self._executable
         return process
 
-    def _note(self, node: Node, reason: str) -> None:
+    def _note(self, node: Node, reason: str, notes: list[Problem] | None = None) -> None:
+        """Record a problem, or one of the other `notes`, unless the process is not executable."""
         if self._executable:
-            self.problems.append(Problem(node.get("id"), reason))
+            (self.problems if notes is None else notes).append(Problem(node.get("id"), reason))
 
     def _element(self, node: Node, kind: Kind, parent: Element | None) -> Element:
-        if kind is Kind.SUB_PROCESS and _flag(node, "triggeredByEvent", default=False):
+        if kind is Kind.SUB_PROCESS and is_true(node, "triggeredByEvent", default=False):
             kind = Kind.EVENT_SUB_PROCESS
         element = Element(
             id=node.get("id", ""),
@@ -189,15 +194,17 @@ class _Reader:
             parent=parent,
             multi_instance=_multi_instance(node),
             event=self._event(node, kind),
-            interrupting=_flag(node, "isInterrupting" if kind is Kind.START_EVENT else "cancelActivity", default=True),
-            for_compensation=_flag(node, "isForCompensation", default=False),
+            interrupting=is_true(
+                node, "isInterrupting" if kind is Kind.START_EVENT else "cancelActivity", default=True
+            ),
+            for_compensation=is_true(node, "isForCompensation", default=False),
             completion_condition=_text(node, "completionCondition"),
-            cancel_remaining_instances=_flag(node, "cancelRemainingInstances", default=True),
+            cancel_remaining_instances=is_true(node, "cancelRemainingInstances", default=True),
         )
         if not element.id:
             self._note(node, f"a {node.tag.removeprefix(BPMN)} has no id")
         if node.find(BPMN + "standardLoopCharacteristics") is not None:
-            self._note(node, "loop markers are not supported; use a gateway or a multi-instance marker")
+            self._note(node, "Zeebe ignores loop markers; use a gateway or a multi-instance marker", self.warnings)
         self._read_extensions(node, element)
         self._read_camunda_7(node, element)
         if kind.endswith("PROCESS"):
@@ -205,14 +212,15 @@ class _Reader:
         return element
 
     def _read_extensions(self, node: Node, element: Element) -> None:
-        element.extensions = {found.tag.removeprefix(_ZEEBE): found.attrib for found in _extensions(node, "*")}
+        element.extensions = {found.tag.removeprefix(ZEEBE): found.attrib for found in _extensions(node, "*")}
         if not element.extensions:
             return
         # Zeebe deploys a task definition that is left over on any other element, and makes no job of it.
         if "taskDefinition" in element.extensions and (element.throws_message or element.kind in _MAY_BE_JOBS):
             element.job_type = element.setting("taskDefinition", "type")
             element.retries = element.setting("taskDefinition", "retries")
-        element.headers = _pairs(_extensions(node, "taskHeaders/header"), "key")
+        element.headers = _headers(_extensions(node, "taskHeaders/header"))
+        element.linked_resources = [link.attrib for link in _extensions(node, "linkedResources/linkedResource")]
         element.properties = {
             found.attrib["name"]: found.get("value", "")
             for found in _extensions(node, "properties/property")
@@ -228,8 +236,9 @@ class _Reader:
         names = [name for holder in holders for name in holder.attrib]
         names += [extension.tag for extension in node.iterfind(f"{BPMN}extensionElements/*")]
         if used := sorted(_CAMUNDA_7_BEHAVIOUR.intersection(names)):
-            self._note(node, f"camunda:{used[0].removeprefix(_CAMUNDA_7)} is made for Camunda 7, not Camunda 8")
-        for holder in holders:
+            hint = f"camunda:{used[0].removeprefix(_CAMUNDA_7)} is made for Camunda 7, and Camunda 8 ignores it"
+            self._note(node, hint, self.camunda_7_hints)
+        for holder in () if element.extensions else holders:
             element.job_type = element.job_type or holder.get(_CAMUNDA_7 + "topic", element.job_type)
 
     def _read_children(self, node: Node, scope: Element) -> None:
@@ -254,6 +263,10 @@ class _Reader:
         }
         for element, child in nodes.items():
             self._find_default_flow(child, element)
+            if element.inputs and not element.applies_inputs:
+                self._note(child, "Zeebe ignores the input mappings of such an element", self.warnings)
+            if element.outputs and not element.applies_outputs:
+                self._note(child, "Zeebe ignores the output mappings of such an element", self.warnings)
             if element.kind is Kind.BOUNDARY_EVENT:
                 self._attach(child, element, by_id)
             elif element.kind is Kind.INTERMEDIATE_THROW_EVENT and element.event.kind is EventKind.LINK:
@@ -284,7 +297,7 @@ class _Reader:
         activity.boundary_events.append(boundary)
         if boundary.event.kind is EventKind.COMPENSATION:
             handlers = [by_id[target] for target in self._associations.get(boundary.id, ()) if target in by_id]
-            boundary.compensation_handler = handlers[0] if len(handlers) == 1 else None
+            boundary.compensation_handler = next((handler for handler in handlers if handler.kind.is_activity), None)
 
     def _event(self, node: Node, kind: Kind) -> EventDefinition:
         if kind is Kind.RECEIVE_TASK:
@@ -304,6 +317,10 @@ class _Reader:
             if len(given) != 1:
                 return EventDefinition(kind)
             return EventDefinition(kind, timer_kind=given[0], timer=_text(node, given[0]))
+        if kind is EventKind.CONDITIONAL:
+            filters = ",".join(found.get("variableEvents", "") for found in _extensions(node, "conditionalFilter"))
+            events = frozenset(filters.replace(",", " ").split())
+            return EventDefinition(kind, condition=_text(node, "condition"), variable_events=events)
         reference = _reference(node, f"{kind}Ref")
         if not reference:
             return EventDefinition(
@@ -316,4 +333,4 @@ class _Reader:
             self._note(owner, f"it refers to the {kind} '{reference}', which the file does not define")
             return EventDefinition(kind)
         key = next((found.get("correlationKey", "") for found in _extensions(shared, "subscription")), "")
-        return EventDefinition(kind, shared.get("name", ""), shared.get(f"{kind}Code", ""), key)
+        return EventDefinition(kind, shared.get("name", ""), shared.get(f"{kind}Code", ""), key, reference=reference)

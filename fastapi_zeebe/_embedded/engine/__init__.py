@@ -14,7 +14,14 @@
 """
 
 from fastapi_zeebe._embedded.engine.engine import Engine
-from fastapi_zeebe._embedded.engine.errors import AlreadyExists, InvalidArgument, InvalidState, NotFound, Rejection
+from fastapi_zeebe._embedded.engine.errors import (
+    AlreadyExists,
+    DeploymentRefused,
+    InvalidArgument,
+    InvalidState,
+    NotFound,
+    Rejection,
+)
 from fastapi_zeebe._embedded.engine.records import (
     DEFAULT_TENANT,
     Definition,
@@ -32,6 +39,7 @@ __all__ = [
     "DEFAULT_TENANT",
     "AlreadyExists",
     "Definition",
+    "DeploymentRefused",
     "Engine",
     "HistoryEntry",
     "Incident",

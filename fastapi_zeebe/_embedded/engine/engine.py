@@ -10,6 +10,7 @@ from fastapi_zeebe._embedded.dmn import Evaluation
 from fastapi_zeebe._embedded.engine import limits
 from fastapi_zeebe._embedded.engine.behaviors.ad_hoc import AdHocSubProcess, check_activations
 from fastapi_zeebe._embedded.engine.clock import Alarm, to_datetime
+from fastapi_zeebe._embedded.engine.cluster_variables import ClusterVariable
 from fastapi_zeebe._embedded.engine.errors import InvalidArgument, InvalidState, NotFound
 from fastapi_zeebe._embedded.engine.instances import find_element
 from fastapi_zeebe._embedded.engine.jobs import DEFAULT_RETRIES, Answer
@@ -93,6 +94,8 @@ class Engine:
         self.jobs: Mapping[int, Job] = runtime.jobs.by_key
         self.incidents: Mapping[int, Incident] = runtime.incidents
         self.user_tasks: Mapping[int, UserTask] = runtime.user_tasks.by_key
+        self.warnings: Sequence[str] = runtime.warnings
+        """Things in the models that their author is unlikely to want, each once. They are also logged."""
         self._clock = runtime.clock
         self._busy = False
 
@@ -179,6 +182,31 @@ class Engine:
         decision = self.runtime.repository.decisions.find("decision", tenant_id, key_or_id)
         return decision, decision.requirements.graph.evaluate(decision.id, variables or {}, now=to_datetime(self.now()))
 
+    # Cluster variables. Those without a tenant are global.
+
+    @_command
+    def create_cluster_variable(
+        self, tenant_id: str | None, name: str, value: Any, metadata: Given = None
+    ) -> ClusterVariable:
+        variable = ClusterVariable(self.runtime.new_key(), tenant_id, name, value, dict(metadata or {}))
+        self.runtime.cluster_variables.add(variable)
+        self.runtime.on_change(None)
+        return variable
+
+    @_command
+    def update_cluster_variable(
+        self, tenant_id: str | None, name: str, value: Any, metadata: Given = None
+    ) -> ClusterVariable:
+        variable = self.runtime.cluster_variables.find(tenant_id, name)
+        variable.value, variable.metadata = value, dict(metadata or {})
+        self.runtime.on_change(None)
+        return variable
+
+    @_command
+    def delete_cluster_variable(self, tenant_id: str | None, name: str) -> None:
+        self.runtime.cluster_variables.delete(tenant_id, name)
+        self.runtime.on_change(None)
+
     # Instances
 
     @_command
@@ -225,7 +253,7 @@ class Engine:
         token, given = self.runtime.tokens.get(key), _copy(variables)
         if token is None or token.ended is not None:
             raise NotFound(f"Expected to update variables for element with key '{key}', but no such element was found")
-        write = functools.partial(token.variables.update if local else token.propagate, given)
+        write = functools.partial(token.set_local if local else token.propagate, given)
         if token.user_task is not None and token.user_task.ended is None and token.user_task.transition is None:
             return self.runtime.user_tasks.update_variables(token.user_task.key, given, write)
         write()
@@ -254,12 +282,12 @@ class Engine:
         token = self.runtime.tokens.get(key)
         if token is None or token.ended is not None or not isinstance(token.behavior, AdHocSubProcess):
             raise NotFound(f"Expected to find an ad-hoc sub-process instance with key '{key}', but none was found")
-        if token.phase is not Phase.ACTIVE or token.interrupted:
+        if token.phase is not Phase.ACTIVE:
             raise InvalidState(f"Expected the ad-hoc sub-process instance with key '{key}' to be active, but it is not")
         check_activations(token, activations)
         token.behavior.activate(token, activations, cancel_others)
 
-    # Messages and signals
+    # Messages, signals and conditions
 
     @_command
     def publish_message(
@@ -283,6 +311,15 @@ class Engine:
     def broadcast_signal(self, name: str, variables: Given = None, *, tenant_id: str = DEFAULT_TENANT) -> int:
         self.runtime.events.broadcast(tenant_id, name, _copy(variables))
         return self.runtime.new_key()
+
+    @_command
+    def evaluate_conditions(
+        self, variables: Given, *, definition_key: int | None = None, tenant_id: str = DEFAULT_TENANT
+    ) -> list[Instance]:
+        """Start an instance at each conditional start event that the variables satisfy, in one process or in all."""
+        if definition_key is not None:
+            self.runtime.repository.processes.find("process definition", tenant_id, definition_key)
+        return self.runtime.conditions.start_instances(_copy(variables), tenant_id, definition_key)
 
     # Jobs
 

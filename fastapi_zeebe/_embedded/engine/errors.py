@@ -1,6 +1,8 @@
-"""The two ways in which the engine says no."""
+"""The engine's errors: rejected commands, and steps that become incidents."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+
+from fastapi_zeebe._embedded.bpmn import BpmnModelError, Problem
 
 
 class Rejection(Exception):
@@ -11,6 +13,18 @@ class Rejection(Exception):
 
 class InvalidArgument(Rejection):
     code = "INVALID_ARGUMENT"
+
+
+class DeploymentRefused(InvalidArgument):
+    """A deployment was refused. `problems` has every problem with the name of its file, however many there are."""
+
+    def __init__(self, problems: Sequence[tuple[str, Problem]]) -> None:
+        by_file: dict[str, list[Problem]] = {}
+        for file, problem in problems:
+            by_file.setdefault(file, []).append(problem)
+        lines = [str(BpmnModelError(file, file_problems)) for file, file_problems in by_file.items()]
+        super().__init__("Expected to deploy new resources, but encountered the following errors:\n" + "\n".join(lines))
+        self.problems = list(problems)
 
 
 class NotFound(Rejection):
@@ -26,7 +40,7 @@ class AlreadyExists(Rejection):
 
 
 class Stuck(Exception):
-    """A step of a token cannot be done. It becomes an incident, whose resolution runs the step (or `retry`) again.
+    """A token's step failed. It becomes an incident, and resolving that runs the step, or `retry`, again.
 
     The message may quote the model, but never a variable's value.
     """

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from fastapi_zeebe._embedded.bpmn import Element, EventKind, Kind
 from fastapi_zeebe._embedded.engine.expressions import unusable
@@ -14,10 +14,18 @@ from fastapi_zeebe._embedded.engine.timers import EXPECTED, due_dates
 if TYPE_CHECKING:
     from fastapi_zeebe._embedded.engine.runtime import Runtime
 
-AWAITED = (EventKind.MESSAGE, EventKind.SIGNAL, EventKind.TIMER)
+AWAITED = (EventKind.MESSAGE, EventKind.SIGNAL, EventKind.TIMER, EventKind.CONDITIONAL)
+"""The kinds of event that need a subscription. The others are thrown straight at their catch event."""
+_TIMER_TYPES = {
+    "timeDate": ("DATE_TIME", "STRING"),
+    "timeDuration": ("DURATION", "PERIOD", "STRING"),
+    "timeCycle": ("STRING",),
+}
 
 
 class Events:
+    """Opens and closes subscriptions, and routes each event to what catches it."""
+
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._signals: dict[tuple[str, str], dict[Subscription, None]] = {}
@@ -25,8 +33,8 @@ class Events:
     # Subscriptions
 
     def watch_boundary(self, token: Token) -> None:
-        """The boundary events of a multi-instance activity belong to its body."""
-        if token.element.boundary_events and not token.is_iteration:
+        """The boundary events of a multi-instance activity belong to its body. Zeebe opens none for a plain task."""
+        if token.element.boundary_events and not token.is_iteration and token.kind not in (Kind.TASK, Kind.MANUAL_TASK):
             self.watch(token, token.element.boundary_events)
 
     def watch_event_sub_processes(self, scope: Token) -> None:
@@ -42,21 +50,23 @@ class Events:
             self.open(subscription)
 
     def prepare(self, catch: Element, definition: Definition, token: Token | None) -> Subscription:
-        runtime, event = self._runtime, catch.event
-        variables: Token | Mapping[str, Any] = token or {}
+        """A subscription that is not open yet. Raises `Stuck` if one of the event's expressions fails."""
+        runtime, event, scope = self._runtime, catch.event, token or definition
         subscription = Subscription(runtime.new_key(), catch, definition, token, runtime.clock.now())
         if event.kind is EventKind.TIMER:
-            text = runtime.expressions.string(event.timer, variables)
+            timer = runtime.expressions.typed(event.timer, scope, *_TIMER_TYPES[event.timer_kind])
             try:
-                subscription.due_dates = due_dates(event.timer_kind, text, runtime.clock.now())
+                subscription.due_dates = due_dates(event.timer_kind, timer, runtime.clock.now())
             except ValueError:
                 raise unusable(event.timer, EXPECTED[event.timer_kind]) from None
-            return subscription
-        subscription.name = runtime.expressions.string(event.name, variables)
+        elif event.kind is not EventKind.CONDITIONAL:
+            subscription.name = runtime.expressions.string(event.name, scope)
         if event.kind is EventKind.MESSAGE and token is not None:
-            # A boundary event lies outside its activity, so the activity's own variables are not its key.
-            scope = token.scope if catch.kind is Kind.BOUNDARY_EVENT else token
-            subscription.correlation_key = runtime.expressions.correlation_key(event.correlation_key, scope)
+            # Before 8.10, the key of a boundary event does not see the variables of its activity.
+            is_outside = catch.kind is Kind.BOUNDARY_EVENT and runtime.minor_version < 10
+            subscription.correlation_key = runtime.expressions.correlation_key(
+                event.correlation_key, token.scope if is_outside else token
+            )
         return subscription
 
     def open(self, subscription: Subscription) -> None:
@@ -65,6 +75,8 @@ class Events:
             self._runtime.messages.subscribe(subscription)
         elif kind is EventKind.SIGNAL:
             self._signals.setdefault((subscription.definition.tenant_id, subscription.name), {})[subscription] = None
+        elif kind is EventKind.CONDITIONAL:
+            self._runtime.conditions.subscribe(subscription)
         else:
             self._set_timer(subscription)
 
@@ -80,6 +92,8 @@ class Events:
             del self._signals[address][subscription]
             if not self._signals[address]:
                 del self._signals[address]
+        elif kind is EventKind.CONDITIONAL:
+            self._runtime.conditions.unsubscribe(subscription)
         else:
             self._runtime.clock.cancel(subscription.alarm)
 
@@ -155,8 +169,6 @@ class Events:
 
         if catch.interrupting:
             self.close_event_sub_processes(token)
-            if token.job is not None:
-                runtime.jobs.cancel(token.job)
             runtime.clear(token, start_sub_process)
         else:
             start_sub_process(token)

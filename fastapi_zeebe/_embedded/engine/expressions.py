@@ -1,32 +1,47 @@
-"""Attributes of a model, evaluated in a token's scope. One that does not start with `=` is a plain string."""
+"""Evaluates a model's attributes, and checks the type of each result as Zeebe does.
 
-from collections.abc import Mapping
+An attribute that starts with `=` is FEEL. Any other is a number if it looks like one, and otherwise a string.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import ChainMap
+from decimal import Decimal
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from fastapi_zeebe._embedded.engine.clock import Clock, to_datetime
+from fastapi_zeebe._embedded.engine.clock import to_datetime
 from fastapi_zeebe._embedded.engine.errors import Stuck
-from fastapi_zeebe._embedded.engine.records import Token, Variables
-from fastapi_zeebe._embedded.feel import Expression, FeelError, parse, to_json
+from fastapi_zeebe._embedded.engine.records import Definition, Token, Variables
+from fastapi_zeebe._embedded.feel import Expression, FeelError, parse, to_json, type_name
+
+if TYPE_CHECKING:
+    from fastapi_zeebe._embedded.engine.runtime import Runtime
 
 EXTRACT_VALUE_ERROR = "EXTRACT_VALUE_ERROR"
-_TYPES: dict[type, str] = {
-    type(None): "NULL",
-    bool: "BOOLEAN",
-    int: "NUMBER",
-    float: "NUMBER",
-    str: "STRING",
-    list: "ARRAY",
-    dict: "OBJECT",
-}
+IO_MAPPING_ERROR = "IO_MAPPING_ERROR"
+
+Scope = Token | Definition
+"""Where an expression is evaluated. The start event of a process has only a definition, and so no variables."""
+
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,4})?")
+_SECRET = re.compile(r"camunda\.secrets\.(?:`([^`]+)`|(\w+))")
 
 
 @lru_cache(maxsize=4096)
 def compiled(source: str) -> Expression:
+    """Parse an attribute that starts with `=`. Raises `FeelSyntaxError`."""
     return parse(source[1:].strip())
 
 
+@lru_cache(maxsize=4096)
+def _static_value(source: str) -> str | Decimal:
+    return Decimal(source) if _NUMBER.fullmatch(source) else source
+
+
 def unusable(source: str, expected: str) -> Stuck:
+    """The incident for a result that is not what the model needs."""
     return Stuck(EXTRACT_VALUE_ERROR, f"Expected result of the expression '{_shown(source)}' to be {expected}.")
 
 
@@ -34,83 +49,116 @@ def _shown(source: str) -> str:
     return source.removeprefix("=").strip()
 
 
-def _variables(scope: Token | Mapping[str, Any]) -> Mapping[str, Any]:
-    return scope.visible_variables() if isinstance(scope, Token) else scope
+def _failed(source: str, error: FeelError, error_type: str) -> Stuck:
+    return Stuck(error_type, f"Failed to evaluate the expression '{_shown(source)}': {error}")
 
 
 class Expressions:
-    def __init__(self, clock: Clock) -> None:
-        self._clock = clock
+    """The evaluator of one engine. Every method raises `Stuck` if the expression fails or gives the wrong type.
 
-    def value(self, source: str, scope: Token | Mapping[str, Any], error_type: str = EXTRACT_VALUE_ERROR) -> Any:
-        """The result as a JSON value."""
+    `extra` variables hide those of the scope.
+    """
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+
+    def evaluate(
+        self,
+        source: str,
+        scope: Scope,
+        extra: Variables | None = None,
+        *,
+        error_type: str = EXTRACT_VALUE_ERROR,
+        warnings: list[str] | None = None,
+    ) -> Any:
+        """The result as a FEEL value, in which a date is still a date."""
         if not source.startswith("="):
-            return source
+            return _static_value(source)
+        expression, now = compiled(source), to_datetime(self._runtime.clock.now())
         try:
-            return to_json(compiled(source).evaluate(_variables(scope), now=to_datetime(self._clock.now())))
+            return expression.evaluate(self._variables(expression, scope, extra), now=now, warnings=warnings)
         except FeelError as error:
-            raise Stuck(error_type, f"Failed to evaluate the expression '{_shown(source)}': {error}") from None
+            raise _failed(source, error, error_type) from None
 
-    def typed(self, source: str, scope: Token | Mapping[str, Any], *types: type) -> Any:
-        value = self.value(source, scope)
-        if type(value) in types:
-            return value
-        expected = " or ".join(dict.fromkeys(f"'{_TYPES[kind]}'" for kind in types))
-        problem = f"{expected}, but was '{_TYPES.get(type(value), 'UNKNOWN')}'"
+    def _variables(self, expression: Expression, scope: Scope, extra: Variables | None) -> ChainMap[str, Any]:
+        variables = scope.visible_variables() if isinstance(scope, Token) else ChainMap()
+        if extra:
+            variables.maps.insert(0, extra)
+        if "camunda" in expression.names and self._runtime.minor_version >= 9:
+            variables.maps.append({"camunda": self._camunda_context(expression, scope)})
+        return variables
+
+    def _camunda_context(self, expression: Expression, scope: Scope) -> Variables:
+        definition = scope.instance.definition if isinstance(scope, Token) else scope
+        context: Variables = {"vars": self._runtime.cluster_variables.seen_by(definition.tenant_id)}
+        if self._runtime.minor_version >= 10 and isinstance(scope, Token):
+            context["processInstance"] = {"key": scope.instance.key, "businessId": scope.instance.business_id}
+            # A cluster stores this reference, and replaces it when a job is activated. There are no secrets here.
+            names = [quoted or plain for quoted, plain in _SECRET.findall(expression.source)]
+            context["secrets"] = {name: f"camunda.secrets.{name}" for name in names}
+            for name in names:
+                self._runtime.warn(f"The embedded engine has no secrets, so 'camunda.secrets.{name}' stays as text.")
+        return context
+
+    def value(self, source: str, scope: Scope, *types: str, error_type: str = EXTRACT_VALUE_ERROR) -> Any:
+        """The result as JSON, the form in which it is stored. With `types`, it must have one of them."""
+        result = self.typed(source, scope, *types) if types else self.evaluate(source, scope, error_type=error_type)
+        try:
+            return to_json(result)
+        except FeelError as error:
+            raise _failed(source, error, error_type) from None
+
+    def typed(self, source: str, scope: Scope, *types: str, extra: Variables | None = None) -> Any:
+        """A FEEL value of one of the types, which are named as in Zeebe's incidents: `STRING`, `ARRAY` and so on."""
+        result = self.evaluate(source, scope, extra)
+        if type_name(result) in types:
+            return result
+        problem = " or ".join(f"'{name}'" for name in types) + f", but was '{type_name(result)}'"
         if source.startswith("="):
-            variables, expression = _variables(scope), compiled(source)
-            missing = sorted(name for name in expression.names - expression.filter_names if name not in variables)
-            problem += "".join(f". No variable found with name '{name}'" for name in missing)
+            expression = compiled(source)
+            missing = expression.names - expression.filter_names - self._variables(expression, scope, extra).keys()
+            problem += "".join(f". No variable found with name '{name}'" for name in sorted(missing))
         raise unusable(source, problem)
 
-    def string(self, source: str, scope: Token | Mapping[str, Any]) -> str:
-        value: str = self.typed(source, scope, str) if source.startswith("=") else source
-        return value
+    def string(self, source: str, scope: Scope) -> str:
+        """As in Zeebe, an attribute such as `123` is a number, and so is refused."""
+        result = _static_value(source)
+        return result if type(result) is str and result[:1] != "=" else str(self.typed(source, scope, "STRING"))
 
-    def boolean(self, source: str, scope: Token | Mapping[str, Any]) -> bool:
-        return self.typed(source, scope, bool) is True
+    def text(self, source: str, scope: Scope) -> str:
+        """Like `string`, for the attributes that Zeebe takes as text even if they look like a number."""
+        return self.string(source, scope) if source.startswith("=") else source
 
-    def integer(self, source: str, scope: Token, default: int) -> int:
-        if not source.strip():
-            return default
-        return int(self.typed(source, scope, int, float) if source.startswith("=") else source)
+    def boolean(self, source: str, scope: Scope, extra: Variables | None = None) -> bool:
+        return self.typed(source, scope, "BOOLEAN", extra=extra) is True
 
-    def strings(self, source: str, scope: Token) -> list[str]:
-        """A list of strings; in a plain attribute they are separated by commas."""
+    def is_true(self, source: str, scope: Scope, extra: Variables | None = None) -> bool:
+        """Like `boolean`, but a failure or another type counts as false."""
+        try:
+            return self.evaluate(source, scope, extra) is True
+        except Stuck:
+            return False
+
+    def retries(self, source: str, scope: Scope, default: int) -> int:
+        """A fraction is cut off."""
+        return int(self.typed(source, scope, "NUMBER")) if source else default
+
+    def integer(self, source: str, scope: Scope, default: int) -> int:
+        """A fraction is an incident."""
+        number = self.typed(source, scope, "NUMBER") if source else default
+        if number != int(number):
+            raise unusable(source, "an integer, but was a decimal")
+        return int(number)
+
+    def strings(self, source: str, scope: Scope) -> list[str]:
+        """A list of strings. In a plain attribute, commas separate them."""
         if not source.startswith("="):
             return [part.strip() for part in source.split(",") if part.strip()]
-        values: list[str] = self.typed(source, scope, list)
+        values = self.typed(source, scope, "ARRAY")
         if not all(isinstance(value, str) for value in values):
             raise unusable(source, "'ARRAY' containing 'STRING' items")
-        return values
+        return list(values)
 
-    def correlation_key(self, source: str, scope: Token) -> str:
-        value = self.typed(source, scope, str, int, float)
-        return value if isinstance(value, str) else str(int(value))
-
-    def map_inputs(self, token: Token) -> None:
-        mapped: Variables = {}
-        variables = token.visible_variables().new_child(mapped)
-        for source, target in token.element.inputs:
-            value = self.value(source, variables, "IO_MAPPING_ERROR") if source else None
-            _assign(mapped, mapped, target, value)
-        token.variables.update(mapped)
-
-    def map_outputs(self, token: Token) -> None:
-        token.variables.update(token.payload or ())
-        mapped: Variables = {}
-        variables = token.visible_variables().new_child(mapped)
-        for source, target in token.element.outputs:
-            _assign(mapped, variables, target, self.value(source, variables, "IO_MAPPING_ERROR"))
-        # An iteration writes from its own scope, where its outputElement is.
-        (token if token.is_iteration or token is token.instance.root else token.scope).propagate(mapped)
-
-
-def _assign(mapped: Variables, existing: Mapping[str, Any], target: str, value: Any) -> None:
-    """Set a dotted path in `mapped`, keeping the other entries that `existing` has along it."""
-    *path, leaf = target.split(".")
-    for name in path:
-        old = existing.get(name)
-        mapped[name] = dict(old) if isinstance(old, dict) else {}
-        existing = mapped = mapped[name]
-    mapped[leaf] = value
+    def correlation_key(self, source: str, scope: Scope) -> str:
+        key = self.typed(source, scope, "STRING", "NUMBER")
+        return key if isinstance(key, str) else str(int(key))

@@ -57,18 +57,20 @@ class Jobs:
         self.offer(job)
         return job
 
-    def create_for_element(self, token: Token, then: Then, **more: Any) -> Job:
+    def create_for_element(self, token: Token, headers: dict[str, str], then: Then, **more: Any) -> Job:
         element, expressions = token.element, self._runtime.expressions
         job_type = self._job_type(element.job_type or "", token)
-        retries = expressions.integer(element.retries, token, DEFAULT_RETRIES)
+        retries = expressions.retries(element.retries, token, DEFAULT_RETRIES)
         priority = element.setting("jobPriorityDefinition", "priority")
         priority = priority or token.instance.definition.process.setting("jobPriorityDefinition", "priority")
-        more["priority"] = expressions.integer(priority, token, 0)
-        return self.create(token, job_type, retries, element.headers, then, **more)
+        more["priority"] = (
+            expressions.integer(priority, token, 0) if priority and self._runtime.minor_version >= 10 else 0
+        )
+        return self.create(token, job_type, retries, headers, then, **more)
 
     def create_for_listener(self, token: Token, listener: Listener, kind: str, then: Then, **more: Any) -> Job:
         job_type = self._job_type(listener.job_type, token)
-        retries = self._runtime.expressions.integer(listener.retries, token, DEFAULT_RETRIES)
+        retries = self._runtime.expressions.retries(listener.retries, token, DEFAULT_RETRIES)
         event = re.sub("(?=[A-Z])", "_", listener.event_type).upper()
         headers = token.element.headers | listener.headers
         return self.create(token, job_type, retries, headers, then, kind=kind, listener_event=event, **more)
@@ -182,7 +184,7 @@ class Jobs:
     def fail(self, key: int, report: Report, lease_token: str | None) -> None:
         job = self._reportable(key, "fail", lease_token)
         job.report, job.retries, job.last_event = report, report.retries or 0, "FAILED"
-        job.token.variables.update(report.variables)
+        job.token.set_local(report.variables)
         if job.retries <= 0:
             self._move(job, JobState.FAILED)
             message = report.message or "No more retries left."

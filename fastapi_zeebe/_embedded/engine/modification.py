@@ -92,7 +92,7 @@ class _Modification:
                 raise self._refused(f"the variables' scope '{owner.id}' is not '{element.id}' or a scope around it")
             for holder in holders:
                 self._old_variables.setdefault(holder, dict(holder.variables))
-                holder.variables.update(variables)
+                holder.set_local(variables)
 
     def _ancestor(self, activation: Activation, element: Element) -> Token | None:
         if activation.ancestor_key is None:

@@ -10,14 +10,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
 from fastapi_zeebe._embedded.bpmn import Element, Flow, Kind
 from fastapi_zeebe._embedded.dmn import DecisionGraph
 from fastapi_zeebe._embedded.engine.clock import Alarm
-
-if TYPE_CHECKING:
-    from fastapi_zeebe._embedded.engine.behaviors.base import Behavior
 
 _T = TypeVar("_T")
 
@@ -79,7 +76,12 @@ class Decision(Resource):
 
 @dataclass(eq=False, slots=True, kw_only=True)
 class Form(Resource):
-    pass
+    """A deployed form."""
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class File(Resource):
+    """Any other deployed file, such as an RPA script. A task can link it."""
 
 
 class HistoryEntry(NamedTuple):
@@ -124,6 +126,8 @@ class Instance:
     user_tasks: Sequence[UserTask] = ()
     message_subscriptions: Sequence[Subscription] = ()
     on_end: Sequence[Callable[[], None]] = ()
+    on_variables_changed: Callable[[list[VariableChange]], None] | None = None
+    """Set only while a conditional event waits, so that other instances pay nothing for it."""
 
     def __repr__(self) -> str:
         return f"<Instance {self.key} of {self.process_id}: {self.state}>"
@@ -165,6 +169,18 @@ class Phase(Enum):
     TERMINATED = auto()
 
 
+class TokenBehavior(Protocol):
+    """The steps that the runtime asks of a token's element. `behaviors.base.Behavior` describes each."""
+
+    def start(self, token: Token) -> None: ...
+    def receive(self, token: Token, catch: Element, payload: Variables) -> None: ...
+    def before_leaving(self, token: Token) -> None: ...
+    def leave(self, token: Token) -> None: ...
+    def cancel(self, token: Token) -> None: ...
+    def before_child_leaves(self, token: Token, child: Token) -> None: ...
+    def child_ended(self, token: Token, child: Token) -> None: ...
+
+
 class Token:
     """An element instance, which is also a scope of variables.
 
@@ -202,7 +218,7 @@ class Token:
     steps_counted_in = 0
 
     def __init__(
-        self, key: int, element: Element, kind: Kind, behavior: Behavior, instance: Instance, parent: Token | None
+        self, key: int, element: Element, kind: Kind, behavior: TokenBehavior, instance: Instance, parent: Token | None
     ) -> None:
         self.key = key
         self.element = element
@@ -252,15 +268,50 @@ class Token:
                 found.update({name: local[name] for name in names if name in local} if names else local)
         return found
 
+    def set_local(self, variables: Mapping[str, Any]) -> None:
+        """Write variables to this scope."""
+        if self.instance.on_variables_changed is None:
+            self.variables.update(variables)
+        else:
+            self._write([(self, name, value) for name, value in variables.items()])
+
     def propagate(self, variables: Mapping[str, Any]) -> None:
-        """Write each variable to the nearest scope that has its name, or else to the root."""
-        scopes = [scope.variables for scope in self.scopes() if scope.variables or scope.kind is Kind.PROCESS]
+        """Write each variable to the nearest scope that has its name, or else to the root.
+
+        As in Zeebe, a scope that already has the same value does not stop a variable from going further up.
+        """
+        scopes = [scope for scope in self.scopes() if scope.variables or scope.kind is Kind.PROCESS]
         root = scopes.pop()
         if not scopes:
-            root.update(variables)
+            root.set_local(variables)
             return
+        writes = []
         for name, value in variables.items():
-            next((scope for scope in scopes if name in scope), root)[name] = value
+            owners = (scope for scope in scopes if name in scope.variables and not _same(scope.variables[name], value))
+            writes.append((next(owners, root), name, value))
+        self._write(writes)
+
+    def _write(self, writes: list[tuple[Token, str, Any]]) -> None:
+        notify, changes = self.instance.on_variables_changed, []
+        for scope, name, value in writes:
+            if notify and not (name in scope.variables and _same(scope.variables[name], value)):
+                changes.append(VariableChange(scope, name, "update" if name in scope.variables else "create"))
+            scope.variables[name] = value
+        if notify and changes:
+            notify(changes)
+
+
+def _same(old: Any, new: Any) -> bool:
+    """Whether two values are stored as the same bytes. Python alone takes `True` for 1."""
+    return old is new or (old == new and repr(old) == repr(new))
+
+
+class VariableChange(NamedTuple):
+    """A variable that was created, or was given another value."""
+
+    scope: Token
+    name: str
+    event: Literal["create", "update"]
 
 
 class JobState(StrEnum):
@@ -395,7 +446,7 @@ class Transition:
 
 @dataclass(eq=False, slots=True)
 class Subscription:
-    """A catch event that waits for its message, signal or timer. Without a token, it starts a process."""
+    """A catch event that waits for its message, signal, timer or condition. Without a token, it starts a process."""
 
     key: int
     element: Element

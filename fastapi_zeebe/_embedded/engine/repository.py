@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from fastapi_zeebe._embedded.bpmn import Element, EventKind, Model
+from fastapi_zeebe._embedded.bpmn import Element, Model, Problem
 from fastapi_zeebe._embedded.dmn import DecisionGraph
-from fastapi_zeebe._embedded.engine.errors import InvalidArgument, InvalidState, NotFound, Stuck
+from fastapi_zeebe._embedded.engine.errors import DeploymentRefused, InvalidArgument, InvalidState, NotFound, Stuck
+from fastapi_zeebe._embedded.engine.events import AWAITED
 from fastapi_zeebe._embedded.engine.records import (
     Decision,
     Definition,
+    File,
     Form,
     Requirements,
     Resource,
@@ -72,23 +74,16 @@ class Versions(Generic[R]):
         wanted = f" and version '{version}'" if version > 0 else ""
         raise NotFound(f"Expected to find {what} with ID '{key_or_id}'{wanted}, but none found")
 
-    def bound(self, token: Token, extension: str, resource_id: str) -> R | None:
-        """The version that an element's `bindingType` asks for."""
-        definition, binding = token.instance.definition, token.element.setting(extension, "bindingType")
-        versions = self.newest_first(definition.tenant_id, resource_id)
-        if binding == "deployment":
-            versions = (found for found in versions if found.deployment_key == definition.deployment_key)
-        elif binding == "versionTag":
-            versions = (found for found in versions if found.version_tag == token.element.setting(extension, binding))
-        return next(versions, None)
-
 
 class Repository:
+    """Everything that has been deployed."""
+
     def __init__(self, runtime: Runtime) -> None:
         self.processes = Versions[Definition]()
         self.requirements = Versions[Requirements]()
         self.decisions = Versions[Decision]()
         self.forms = Versions[Form]()
+        self.files = Versions[File]()
         self._runtime = runtime
 
     def _versions(self, sort: type[Resource]) -> Versions[Any]:
@@ -97,8 +92,22 @@ class Repository:
             Requirements: self.requirements,
             Decision: self.decisions,
             Form: self.forms,
+            File: self.files,
         }
         return by_sort[sort]
+
+    def bound(self, versions: Versions[R], resource_id: str, settings: Mapping[str, str], token: Token) -> R | None:
+        """The version that the `bindingType` of a `zeebe:` extension asks for. Raises `Stuck` for a bad version tag."""
+        definition, binding = token.instance.definition, settings.get("bindingType")
+        candidates = versions.newest_first(definition.tenant_id, resource_id)
+        if binding == "deployment":
+            candidates = (version for version in candidates if version.deployment_key == definition.deployment_key)
+        elif binding == "versionTag":
+            tag = settings.get("versionTag", "")
+            if self._runtime.minor_version >= 10:
+                tag = self._runtime.expressions.text(tag, token)
+            candidates = (version for version in candidates if version.version_tag == tag)
+        return next(candidates, None)
 
     def deploy(self, files: Sequence[tuple[str, bytes]], tenant_id: str) -> Deployment:
         """All or nothing. If any file has changed, all get new versions, so that they can be bound to each other."""
@@ -126,10 +135,10 @@ class Repository:
         for name, content in files:
             try:
                 resources += self._read(name, content, tenant_id, deployment_key)
-            except InvalidArgument as problem:
-                problems.append(str(problem))
+            except DeploymentRefused as refusal:
+                problems += refusal.problems
         if problems:
-            raise _refused(problems)
+            raise DeploymentRefused(problems)
         return resources
 
     def _read(self, name: str, content: bytes, tenant_id: str, deployment_key: int) -> Iterator[Resource]:
@@ -145,8 +154,10 @@ class Repository:
                 **more,
             )
 
-        source = read_resource(name, content)
+        source = read_resource(name, content, self._runtime.minor_version)
         if isinstance(source, Model):
+            for warning in source.warnings:
+                self._runtime.warn(f"'{name}': {warning}.")
             for process in source.executable_processes:
                 tag = process.setting("versionTag", "value")
                 yield new(Definition, process.id, process=process, xml=source.xml, version_tag=tag)
@@ -158,15 +169,15 @@ class Repository:
             ]
             yield from (*requirements.decisions, requirements)
         else:
-            yield new(Form, source.id, version_tag=source.version_tag)
+            yield new(Form if source.is_form else File, source.id, version_tag=source.version_tag)
 
     def _starts(self, definition: Definition) -> Iterator[Subscription]:
         for start in definition.process.start_events:
-            if start.event.kind is not EventKind.NONE:
+            if start.event.kind in AWAITED:
                 try:
                     yield self._runtime.events.prepare(start, definition, None)
                 except Stuck as stuck:
-                    raise _refused([f"'{definition.resource_name}': element '{start.id}': {stuck}"]) from None
+                    raise DeploymentRefused([(definition.resource_name, Problem(start.id, str(stuck)))]) from None
 
     def _open_starts(self, subscriptions: list[Subscription]) -> None:
         for subscription in subscriptions:
@@ -179,7 +190,8 @@ class Repository:
 
     def delete(self, key: int, drain: bool) -> None:
         """With `drain`, a process that has running instances is deleted too, and they run to their end."""
-        resource = self.processes.by_key.get(key) or self.requirements.by_key.get(key) or self.forms.by_key.get(key)
+        sorts: list[Versions[Any]] = [self.processes, self.requirements, self.forms, self.files]
+        resource: Resource | None = next((sort.by_key[key] for sort in sorts if key in sort.by_key), None)
         running = isinstance(resource, Definition) and resource.running > 0
         if resource is None or (resource.deleted and not running):
             raise NotFound(f"Expected to delete resource but no resource found with key `{key}`")
@@ -196,33 +208,33 @@ class Repository:
                 self._open_starts(list(self._starts(previous)))
 
 
-def _refused(problems: list[str]) -> InvalidArgument:
-    return InvalidArgument(
-        "Expected to deploy new resources, but encountered the following errors:\n" + "\n".join(problems)
-    )
-
-
 def _check_together(resources: list[Resource]) -> None:
+    """No id may be in two files, and whatever is bound to this deployment must be in it."""
     problems = []
     seen: dict[tuple[type, str], Resource] = {}
     for resource in resources:
         first = seen.setdefault((type(resource), resource.id), resource)
         if first is not resource:
-            problems.append(f"'{resource.resource_name}': the id '{resource.id}' is also in '{first.resource_name}'")
-    for definition in resources:
-        for element in definition.process.walk() if isinstance(definition, Definition) else ():
+            reason = f"the id '{resource.id}' is also in '{first.resource_name}'"
+            problems.append((resource.resource_name, Problem(None, reason)))
+    for resource in resources:
+        for element in resource.process.walk() if isinstance(resource, Definition) else ():
             problems += [
-                f"'{definition.resource_name}': element '{element.id}': '{wanted}' is bound to this deployment, "
-                "but is not in it"
+                (
+                    resource.resource_name,
+                    Problem(element.id, f"'{wanted}' is bound to this deployment, but is not in it"),
+                )
                 for sort, wanted in _bound_to_deployment(element)
                 if (sort, wanted) not in seen
             ]
     if problems:
-        raise _refused(problems)
+        raise DeploymentRefused(problems)
 
 
 def _bound_to_deployment(element: Element) -> Iterator[tuple[type, str]]:
-    for extension, (attribute, sort) in _BOUND.items():
-        wanted = element.setting(extension, attribute)
-        if element.setting(extension, "bindingType") == "deployment" and wanted and not wanted.startswith("="):
+    references = [(element.extensions.get(extension, {}), *target) for extension, target in _BOUND.items()]
+    references += [(settings, "resourceId", File) for settings in element.linked_resources]
+    for settings, attribute, sort in references:
+        wanted = settings.get(attribute, "")
+        if settings.get("bindingType") == "deployment" and wanted and not wanted.startswith("="):
             yield sort, wanted

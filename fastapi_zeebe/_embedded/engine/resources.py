@@ -1,104 +1,76 @@
-"""Reading and checking the files of a deployment, before any of them takes effect."""
+"""Reads and validates the files of a deployment, before any of them takes effect."""
 
 import json
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from fastapi_zeebe._embedded.bpmn import BpmnModelError, Element, EventKind, Kind, Model, check_deployable, read_bpmn
+from fastapi_zeebe._embedded.bpmn import BpmnModelError, Element, Kind, Model, Problem, check_deployable, read_bpmn
 from fastapi_zeebe._embedded.dmn import DecisionGraph, read_dmn
 from fastapi_zeebe._embedded.engine.ad_hoc_elements import activatable_elements, describe_element
-from fastapi_zeebe._embedded.engine.errors import InvalidArgument
+from fastapi_zeebe._embedded.engine.errors import DeploymentRefused
 from fastapi_zeebe._embedded.engine.expressions import compiled
-from fastapi_zeebe._embedded.engine.timers import due_dates, parse_moment
+from fastapi_zeebe._embedded.engine.mappings import input_expression, output_expression
+from fastapi_zeebe._embedded.engine.timers import EXPECTED, due_dates, to_moment
 from fastapi_zeebe._embedded.feel import DmnError, FeelSyntaxError
 
-_EXPRESSION_SETTINGS = {
-    "script": ("expression",),
-    "calledElement": ("processId",),
-    "calledDecision": ("decisionId",),
-    "assignmentDefinition": ("assignee", "candidateGroups", "candidateUsers"),
-    "taskSchedule": ("dueDate", "followUpDate"),
-    "priorityDefinition": ("priority",),
-    "jobPriorityDefinition": ("priority",),
-    "formDefinition": ("externalReference",),
-    "adHoc": ("activeElementsCollection", "outputElement"),
-}
+LATEST_MINOR_VERSION = 10
 
 
-class FormSource(NamedTuple):
+class FileSource(NamedTuple):
+    """A form, an RPA script or any other file that the engine stores without running it."""
+
     id: str
-    version_tag: str
+    version_tag: str = ""
+    is_form: bool = False
 
 
 @lru_cache(maxsize=128)
-def read_resource(name: str, content: bytes) -> Model | DecisionGraph | FormSource:
-    """Raises `InvalidArgument` with the file's name and what is wrong in it."""
+def read_resource(
+    name: str, content: bytes, minor_version: int = LATEST_MINOR_VERSION
+) -> Model | DecisionGraph | FileSource:
+    """Read one file as Camunda 8.`minor_version` would. Raises `DeploymentRefused` with all that is wrong in it."""
     suffix = name.rpartition(".")[2].lower()
     try:
         if suffix in ("bpmn", "xml"):
             model = read_bpmn(content, name)
-            check_deployable(model, (_expressions, _numbers, _dates, _tool_parameters))
+            check_deployable(model, minor_version, (_mappings, _dates, _tool_parameters))
             return model
         if suffix == "dmn":
             return read_dmn(content)
     except BpmnModelError as error:
-        raise InvalidArgument(str(error)) from None
+        raise DeploymentRefused([(name, problem) for problem in error.problems]) from error
     except DmnError as error:
-        raise InvalidArgument(f"'{name}': {error}") from None
-    if suffix == "form":
-        return _read_form(name, content)
-    raise InvalidArgument(f"'{name}': the embedded engine deploys only .bpmn, .xml, .dmn and .form files")
+        raise _refused(name, str(error)) from None
+    if suffix in ("form", "rpa"):
+        return _read_json(name, content, is_form=suffix == "form")
+    if minor_version < 10:
+        raise _refused(name, "before 8.10, Camunda deploys only .bpmn, .xml, .dmn, .form and .rpa files")
+    return FileSource(name)
 
 
-def _read_form(name: str, content: bytes) -> FormSource:
+def _refused(name: str, reason: str) -> DeploymentRefused:
+    return DeploymentRefused([(name, Problem(None, reason))])
+
+
+def _read_json(name: str, content: bytes, *, is_form: bool) -> FileSource:
+    what = "a form" if is_form else "an RPA script"
     try:
-        form = json.loads(content)
+        document = json.loads(content)
     except (ValueError, RecursionError) as error:
-        raise InvalidArgument(f"'{name}': a form must be JSON: {error}") from None
-    if not isinstance(form, dict) or not isinstance(form.get("id"), str) or not form["id"].strip():
-        raise InvalidArgument(f"'{name}': a form must have an id")
-    return FormSource(form["id"], str(form.get("versionTag") or ""))
+        raise _refused(name, f"{what} must be JSON: {error}") from None
+    if not isinstance(document, dict) or not isinstance(document.get("id"), str) or not document["id"].strip():
+        raise _refused(name, f"{what} must have an id")
+    return FileSource(document["id"], str(document.get("versionTag") or ""), is_form)
 
 
-def _sources(element: Element) -> Iterator[tuple[str, str]]:
-    event = element.event
-    yield from (("the job type", element.job_type or ""), ("retries", element.retries))
-    yield from ((f"the {event.kind} name", event.name), (f"the {event.kind} code", event.code))
-    yield from (("the correlation key", event.correlation_key), ("the timer", event.timer))
-    yield "the completion condition", element.completion_condition
-    for mapping in (*element.inputs, *element.outputs):
-        yield f"the mapping to '{mapping.target}'", mapping.source
-    for listener in (*element.execution_listeners, *element.task_listeners):
-        yield from (("a listener's job type", listener.job_type), ("a listener's retries", listener.retries))
-    for flow in element.outgoing:
-        yield f"the condition of flow '{flow.id}'", flow.condition
-    if loop := element.multi_instance:
-        yield from (("inputCollection", loop.input_collection), ("outputElement", loop.output_element))
-        yield "the completion condition", loop.completion_condition
-    for extension, attributes in _EXPRESSION_SETTINGS.items():
-        yield from ((attribute, element.setting(extension, attribute)) for attribute in attributes)
-
-
-def _expressions(element: Element) -> Iterator[str]:
-    for what, source in _sources(element):
-        if source.startswith("="):
-            try:
-                compiled(source)
-            except FeelSyntaxError as error:
-                yield f"{what} is not valid FEEL: {error}"
-
-
-def _numbers(element: Element) -> Iterator[str]:
-    for what, source in _sources(element):
-        if what.endswith(("retries", "priority")) and source.strip() and not source.startswith("="):
-            try:
-                int(source)
-            except ValueError:
-                yield f"{what} must be a whole number or an expression, but is '{source}'"
-    priority = element.setting("priorityDefinition", "priority").strip()
-    if priority.lstrip("-").isdecimal() and not 0 <= float(priority) <= 100:
-        yield f"the priority must be from 0 to 100, but is {priority}"
+def _mappings(element: Element) -> Iterator[str]:
+    """Mappings that are valid one by one may not be together: a `//` comment at the end of one hides the next."""
+    for source in filter(None, (input_expression(element), output_expression(element))):
+        try:
+            compiled(source)
+        except FeelSyntaxError as error:
+            yield f"its mappings, joined into one context, are not valid FEEL: {error}"
 
 
 def _tool_parameters(element: Element) -> Iterator[str]:
@@ -111,15 +83,15 @@ def _tool_parameters(element: Element) -> Iterator[str]:
 
 def _dates(element: Element) -> Iterator[str]:
     event = element.event
-    if event.kind is EventKind.TIMER and event.timer and not event.timer.startswith("="):
+    if event.timer and not event.timer.startswith("="):
         try:
             due_dates(event.timer_kind, event.timer, 0)
         except ValueError as error:
             yield f"the timer '{event.timer}' is invalid: {error}"
-    for attribute in _EXPRESSION_SETTINGS["taskSchedule"] if element.kind is Kind.USER_TASK else ():
-        source = element.setting("taskSchedule", attribute).strip()
-        if source and not source.startswith("="):
+    for attribute in ("dueDate", "followUpDate"):
+        source = element.setting("taskSchedule", attribute)
+        if source.strip() and not source.startswith("="):
             try:
-                parse_moment(source)
+                to_moment(source)
             except ValueError:
-                yield f"{attribute} must be an ISO 8601 date and time with a zone, but is '{source}'"
+                yield f"{attribute} must be {EXPECTED['timeDate']}, but is '{source}'"

@@ -10,6 +10,7 @@ A queued step is dropped if its token has moved to another phase since, so an in
 from __future__ import annotations
 
 import itertools
+import logging
 import secrets
 import time
 from collections import deque
@@ -17,9 +18,11 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from fastapi_zeebe._embedded.bpmn import Element, Flow, Kind, Listener
-from fastapi_zeebe._embedded.engine import limits
+from fastapi_zeebe._embedded.engine import limits, mappings
 from fastapi_zeebe._embedded.engine.behaviors import Behaviors
 from fastapi_zeebe._embedded.engine.clock import Clock
+from fastapi_zeebe._embedded.engine.cluster_variables import ClusterVariables
+from fastapi_zeebe._embedded.engine.conditions import Conditions
 from fastapi_zeebe._embedded.engine.errors import Stuck
 from fastapi_zeebe._embedded.engine.events import Events
 from fastapi_zeebe._embedded.engine.expressions import Expressions
@@ -39,18 +42,27 @@ from fastapi_zeebe._embedded.engine.records import (
     history_entry,
 )
 from fastapi_zeebe._embedded.engine.repository import Repository
+from fastapi_zeebe._embedded.engine.resources import LATEST_MINOR_VERSION
 from fastapi_zeebe._embedded.engine.user_tasks import UserTasks
 
+_logger = logging.getLogger("fastapi_zeebe.engine")
+
 _PARTITION_ONE = 1 << 51
-_STEPS_PER_LOOK = 64
+_STEPS_PER_TIME_CHECK = 64
 
 
 class Runtime:
+    """The hub of one engine: it owns the other parts, and runs the steps of tokens."""
+
     def __init__(self) -> None:
         # Zeebe keeps the partition in a key's top bits. A random start keeps keys from repeating between runs.
         self.new_key = itertools.count(_PARTITION_ONE + secrets.randbelow(_PARTITION_ONE // 2)).__next__
         self.clock = Clock()
-        self.expressions = Expressions(self.clock)
+        self.minor_version = LATEST_MINOR_VERSION
+        """Where releases of Camunda 8 differ, the engine follows this one."""
+        self.warnings: list[str] = []
+        self.cluster_variables = ClusterVariables()
+        self.expressions = Expressions(self)
         self.tokens: dict[int, Token] = {}
         self.incidents: dict[int, Incident] = {}
         self.repository = Repository(self)
@@ -59,6 +71,7 @@ class Runtime:
         self.user_tasks = UserTasks(self)
         self.events = Events(self)
         self.messages = Messages(self)
+        self.conditions = Conditions(self)
         self.behaviors = Behaviors(self)
         self.revision = 0
         """Grows with each command and each alarm."""
@@ -105,7 +118,7 @@ class Runtime:
         scope.steps += 1
         if scope.steps > limits.MAX_STEPS_IN_SCOPE:
             raise _endless(limits.MAX_STEPS_IN_SCOPE, f"in '{scope.element.id}'")
-        if scope.steps % _STEPS_PER_LOOK == 0:  # Heavy expressions would take minutes to get that far.
+        if scope.steps % _STEPS_PER_TIME_CHECK == 0:  # Heavy expressions would take minutes to get that far.
             self._looping_since = self._looping_since or time.thread_time()
             if time.thread_time() - self._looping_since > limits.MAX_SECONDS_IN_LOOP:
                 raise _endless(limits.MAX_SECONDS_IN_LOOP, f"in '{scope.element.id}'", "seconds")
@@ -118,6 +131,12 @@ class Runtime:
         token.instance.incidents = appended(token.instance.incidents, incident)
         token.incidents += (incident,)
         self.instances.changed(token.instance)
+
+    def warn(self, text: str) -> None:
+        """Report, once, something that a model's author is unlikely to want. The text holds no variable's value."""
+        if text not in self.warnings:
+            self.warnings.append(text)
+            _logger.warning("%s", text)
 
     def close_incident(self, incident: Incident) -> None:
         incident.active = False
@@ -161,8 +180,11 @@ class Runtime:
             self.run_listeners(token, "beforeAll", self._start)
             return
         if element.inputs:
-            self.expressions.map_inputs(token)
+            self.map_inputs(token)
         self.run_listeners(token, "start", self._start)
+
+    def map_inputs(self, token: Token) -> None:
+        mappings.map_inputs(self.expressions, token)
 
     def _start(self, token: Token) -> None:
         token.phase = Phase.ACTIVE
@@ -191,11 +213,8 @@ class Runtime:
         if token.kind is Kind.MULTI_INSTANCE_BODY:
             self._leave(token)
             return
-        if token.element.outputs:
-            self.expressions.map_outputs(token)
-        elif token.payload:
-            token.propagate(token.payload)
-        token.payload = None
+        if token.element.outputs or token.payload:
+            mappings.map_outputs(self.expressions, token)
         self.run_listeners(token, "end", self._leave)
 
     def _leave(self, token: Token) -> None:
@@ -229,7 +248,7 @@ class Runtime:
         if child.compensating is not None:
             self.events.handler_ended(child.compensating)
         if scope.when_empty is not None:
-            self._settle(scope)
+            self._run_if_empty(scope)
         elif scope.phase is Phase.ACTIVE:
             scope.behavior.child_ended(scope, child)
 
@@ -252,7 +271,7 @@ class Runtime:
                 current.phase = Phase.TERMINATING
                 self._release(current)
                 current.when_empty = current.behavior.cancel
-                self._settle(current)
+                self._run_if_empty(current)
             stack += reversed(current.children.values())
         token.after_termination = then
 
@@ -272,9 +291,9 @@ class Runtime:
         scope.when_empty, scope.joins = then, None
         for child in scope.children.values():
             self.terminate(child)
-        self._settle(scope)
+        self._run_if_empty(scope)
 
-    def _settle(self, scope: Token) -> None:
+    def _run_if_empty(self, scope: Token) -> None:
         if not scope.children and scope.when_empty is not None:
             step, scope.when_empty = scope.when_empty, None
             self.schedule(step, scope)
@@ -318,7 +337,7 @@ class Runtime:
             if listener.event_type == "end" and token.kind is not Kind.PROCESS:
                 token.scope.propagate(report.variables)
             else:
-                token.variables.update(report.variables)
+                token.set_local(report.variables)
             self.schedule(partial(self._run_listener, listeners, index + 1, then), token)
 
         try:

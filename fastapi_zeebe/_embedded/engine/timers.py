@@ -1,105 +1,127 @@
-"""Timer definitions, as the due dates that they stand for."""
+"""Turns timer definitions into due dates. Text is read as strictly as Zeebe reads it with `java.time`."""
 
 import itertools
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import Any
-from zoneinfo import ZoneInfo
-
-import isodate
-from cronsim import CronSim, CronSimError
 
 from fastapi_zeebe._embedded.engine.clock import to_datetime, to_milliseconds
+from fastapi_zeebe._embedded.engine.cron import Cron
+from fastapi_zeebe._embedded.feel import Period, temporal
 
-_ZONED = re.compile(r"(?P<moment>[^\[@]+T[^\[@]+)(?:\[(?P<bracketed>.+)\]|@(?P<suffixed>.+))?")
-_CYCLE = re.compile(r"R(?P<count>-1|\d*)/(?:(?P<start>.+)/)?(?P<interval>P[^/]+)")
-_CRON_MACROS = {
-    "@yearly": "0 0 0 1 1 *",
-    "@annually": "0 0 0 1 1 *",
-    "@monthly": "0 0 0 1 * *",
-    "@weekly": "0 0 0 * * 0",
-    "@daily": "0 0 0 * * *",
-    "@midnight": "0 0 0 * * *",
-    "@hourly": "0 0 * * * *",
-}
 EXPECTED = {
-    "timeDate": "an ISO 8601 date and time with a zone, such as 2030-01-01T12:00:00Z",
+    "timeDate": "an ISO 8601 date and time with an offset, such as 2030-01-01T12:00:00+01:00",
     "timeDuration": "an ISO 8601 duration, such as PT15M",
     "timeCycle": "a repeating interval longer than zero, such as R3/PT1H, or a cron expression of six fields",
 }
+_FLAGS = re.ASCII | re.IGNORECASE
+_MOMENT = re.compile(
+    r"(?P<moment>\d{4}-\d\d-\d\dT(?!24)\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?(?:Z|[+-]\d\d(?::[0-5]\d){0,2}))"
+    r"(?:\[(?P<zone>.+)\])?",
+    _FLAGS,
+)
+_NUMBER = r"([+-]?\d+)"
+_DURATION = re.compile(
+    rf"([+-]?)P(?=.)(?:{_NUMBER}Y)?(?:{_NUMBER}M)?(?:{_NUMBER}W)?(?:{_NUMBER}D)?"
+    rf"(?:(?-i:T)(?=.)(?:{_NUMBER}H)?(?:{_NUMBER}M)?(?:([+-]?\d+(?:[.,]\d{{0,9}})?)S)?)?",
+    _FLAGS,
+)
+_CYCLE = re.compile(r"R(?P<count>[+-]?\d{1,9})?/(?P<interval>.+)", re.ASCII)
 
 
-def due_dates(kind: str, text: str, now: int) -> Iterator[int]:
-    """When a timer that is set at `now` fires, in epoch milliseconds. Raises `ValueError` for a bad definition."""
-    try:
-        return _due_dates(kind, text.strip(), now)
-    except (ValueError, OverflowError, LookupError, OSError, CronSimError):
-        raise ValueError(f"expected {EXPECTED[kind]}") from None
+@dataclass(frozen=True, slots=True)
+class _Interval:
+    """A duration, and perhaps a start. Months and days follow the zone's wall clock; the rest is elapsed time."""
 
+    months: int = 0
+    days: int = 0
+    elapsed: timedelta = timedelta()
+    start: datetime | None = None
 
-def parse_moment(text: str) -> datetime:
-    """A date and time with an offset, a zone id or both. Raises `ValueError` otherwise."""
-    match = _ZONED.fullmatch(text)
-    if not match:
-        raise ValueError("not a date and time")
-    moment = datetime.fromisoformat(match["moment"])
-    if name := match["bracketed"] or match["suffixed"]:
+    def after(self, moment: datetime) -> datetime:
+        if self.months or self.days:
+            local = temporal.add_months(moment.replace(tzinfo=None), self.months) + timedelta(days=self.days)
+            moment = temporal.in_zone(local, moment.tzinfo)
+        return temporal.add_elapsed(moment, self.elapsed)
+
+    def due_dates(self, now: datetime) -> Iterator[int]:
+        """They end with the year 9999. A start in the past counts as now."""
         try:
-            zone = ZoneInfo(name)
-        except (LookupError, OSError):
-            raise ValueError("unknown time zone") from None
-        return moment.astimezone(zone) if moment.tzinfo else moment.replace(tzinfo=zone)
-    if moment.tzinfo is None:
-        raise ValueError("no time zone")
-    return moment
-
-
-def _due_dates(kind: str, text: str, now: int) -> Iterator[int]:
-    if kind == "timeDate":
-        return iter((to_milliseconds(parse_moment(text)),))
-    if kind == "timeDuration":
-        return iter((to_milliseconds(to_datetime(now) + _duration(text)),))
-    cycle = _CYCLE.fullmatch(text)
-    if not cycle:
-        return _cron(text, now)
-    interval, begin = _duration(cycle["interval"]), to_datetime(now)
-    if to_milliseconds(begin + interval) <= now:
-        raise ValueError("the interval is empty")
-    first = begin + interval
-    if cycle["start"]:
-        start = parse_moment(cycle["start"])
-        first = max(start, begin.astimezone(start.tzinfo))
-    return itertools.islice(_every(first, interval), int(cycle["count"]) if cycle["count"].isdigit() else None)
-
-
-@lru_cache(maxsize=256)
-def _duration(text: str) -> Any:
-    if not text.lstrip("+-").startswith("P") or text.endswith(("P", "T")):
-        raise ValueError("not a duration")
-    if "-" not in text[1:]:
-        return isodate.parse_duration(text)
-    # In Java each part has its own sign, as in PT1H-30M.
-    sign, parts = (-1 if text[0] == "-" else 1), text.lstrip("+-")
-    added = isodate.parse_duration(re.sub(r"-[\d.,]+", "0", parts))
-    return sign * (2 * added - isodate.parse_duration(parts.replace("-", "")))
-
-
-def _every(moment: datetime, interval: Any) -> Iterator[int]:
-    # Days and months follow the zone's wall clock across a change to summer time; hours do not.
-    if isinstance(interval, timedelta) and interval % timedelta(days=1):
-        moment = moment.astimezone(UTC)
-    while True:
-        yield to_milliseconds(moment)
-        try:
-            moment += interval
+            moment = max(self.start, now.astimezone(self.start.tzinfo)) if self.start else self.after(now)
+            while True:
+                yield to_milliseconds(moment)
+                moment = self.after(moment)
         except (OverflowError, ValueError):
             return
 
 
-def _cron(text: str, now: int) -> Iterator[int]:
-    expression = _CRON_MACROS.get(text, text).replace("?", "*")
-    if len(expression.split()) != 6:
-        raise ValueError("not six fields")
-    return map(to_milliseconds, CronSim(expression, to_datetime(now)))
+def due_dates(kind: str, definition: Any, now: int) -> Iterator[int]:
+    """When a timer that is set at `now` fires, in epoch milliseconds.
+
+    The definition is text or a FEEL value. Raises `ValueError` if it is not what that kind of timer takes.
+    """
+    try:
+        if kind == "timeDate":
+            return iter((to_milliseconds(to_moment(definition)),))
+        if kind == "timeDuration":
+            return itertools.islice(_to_interval(definition).due_dates(to_datetime(now)), 1)
+        return _cycle(definition, to_datetime(now))
+    except (ValueError, OverflowError):
+        raise ValueError(f"expected {EXPECTED[kind]}") from None
+
+
+def to_moment(value: Any) -> datetime:
+    """A FEEL date and time, or text with an offset, as an aware `datetime`. Raises `ValueError` for anything else."""
+    if isinstance(value, datetime):
+        return value if value.tzinfo else value.replace(tzinfo=UTC)  # Zeebe takes the broker's zone.
+    match = _MOMENT.fullmatch(value) if isinstance(value, str) else None
+    if not match:
+        raise ValueError("not a date and time with an offset")
+    moment = datetime.fromisoformat(match["moment"].upper())
+    zone = temporal.parse_zone(match["zone"]) if match["zone"] else temporal.fixed_zone(temporal.offset_of(moment))
+    return moment.astimezone(zone)
+
+
+def _to_interval(value: Any) -> _Interval:
+    if isinstance(value, timedelta):
+        return _Interval(elapsed=value)
+    if isinstance(value, Period):
+        return _Interval(months=value.months)
+    if isinstance(value, str):
+        return _parse_interval(value)
+    raise ValueError("not a duration")
+
+
+@lru_cache(maxsize=256)
+def _parse_interval(text: str) -> _Interval:
+    start, _, duration = text.rpartition("/")
+    match = _DURATION.fullmatch(duration)
+    if not match:
+        raise ValueError("not a duration")
+    sign = -1 if match[1] == "-" else 1
+    years, months, weeks, days, hours, minutes = (sign * int(part) for part in match.groups("0")[1:7])
+    if max(map(abs, (years, months, weeks * 7, days))) >= 2**31:
+        raise OverflowError
+    seconds = sign * float((match[8] or "0").replace(",", "."))
+    interval = _Interval(
+        years * 12 + months, weeks * 7 + days, timedelta(hours=hours, minutes=minutes, seconds=seconds)
+    )
+    return replace(interval, start=to_moment(start)) if start else interval
+
+
+def _cycle(text: Any, now: datetime) -> Iterator[int]:
+    if not isinstance(text, str):
+        raise ValueError("not text")
+    match = _CYCLE.fullmatch(text)
+    if not match:
+        return map(to_milliseconds, Cron(text).times_after(now))
+    interval, count = _parse_interval(match["interval"]), int(match["count"] or -1)
+    if count in (0, 1) or count < -1:  # Zeebe looks at the count only after the first time.
+        return itertools.islice(interval.due_dates(now), 1)
+    first = next(replace(interval, start=None).due_dates(now), None)
+    if first is not None and first <= to_milliseconds(now):
+        raise ValueError("it would fire without end")
+    return itertools.islice(interval.due_dates(now), None if count == -1 else count)

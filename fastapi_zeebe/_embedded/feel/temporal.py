@@ -82,6 +82,8 @@ def parse_date(text: str) -> date:
 def parse_time(text: str) -> time | ZonedTime:
     found = _match(rf"T?(?P<clock>{_CLOCK}){_ZONE}", text)
     clock = time.fromisoformat(found["clock"])
+    if found["offset"] and found["zone"]:
+        raise ValueError
     if not (name := found["offset"] or found["zone"]):
         return clock
     today = datetime.now(parse_zone(name))
@@ -91,7 +93,10 @@ def parse_time(text: str) -> time | ZonedTime:
 
 def parse_date_time(text: str) -> datetime:
     found = _match(rf"(?P<local>{_DATE}(?:T{_CLOCK})?){_ZONE}", text)
-    moment = datetime.fromisoformat(found["local"])
+    if found["offset"] and found["zone"]:
+        raise ValueError
+    day, is_end_of_day = re.subn(r"T24:00(:00(\.0+)?)?$", "", found["local"])
+    moment = datetime.fromisoformat(day) + timedelta(days=is_end_of_day)
     zones = [parse_zone(name) for name in found.group("offset", "zone", "region") if name]
     if not zones:
         return moment
@@ -219,6 +224,24 @@ def iso_text(value: Any) -> str:
         case datetime() | time():
             return _local_text(value)
     return date.isoformat(value)
+
+
+def java_text(value: time | datetime) -> str:
+    """As Java's `toString()` writes it: without seconds that are zero, and with 3 or 6 digits of a fraction."""
+    precision = "microseconds" if value.microsecond % 1000 else "milliseconds"
+    if not value.microsecond:
+        precision = "seconds" if value.second else "minutes"
+    return iso_text(value).replace(_local_text(value), value.replace(tzinfo=None).isoformat(timespec=precision), 1)
+
+
+def stored_text(value: Any) -> str:
+    """As Zeebe writes it into a variable. A date and time keeps its offset, but loses the name of its zone."""
+    match value:
+        case datetime():
+            return iso_text(value).partition("[")[0]
+        case time():
+            return java_text(value)
+    return feel_text(value)
 
 
 def properties(value: Any) -> dict[str, Any]:

@@ -194,7 +194,7 @@ def _stored(value: Any) -> Any:
             return int(value)
         nearest = float(to_decimal(value))
         return nearest if math.isfinite(nearest) else None  # JSON has no infinity.
-    return temporal.iso_text(value) if kind(value) in TEMPORAL_KINDS else None
+    return temporal.stored_text(value) if kind(value) in TEMPORAL_KINDS else None
 
 
 def feel_text(value: Any) -> str:

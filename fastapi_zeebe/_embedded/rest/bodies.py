@@ -213,6 +213,24 @@ class Broadcast(Body):
     tenant_id: str | None = None
 
 
+class ConditionEvaluation(Body):
+    variables: dict[str, Any]
+    process_definition_key: Key | None = None
+    tenant_id: str | None = None
+
+
+class ClusterVariableUpdate(Body):
+    since = {"metadata": 10, "kind": 10}
+    value: dict[str, Any] | list[Any] | str | bool | int | float
+    metadata: Annotated[dict[str, str | int | float], Field(max_length=100)] | None = None
+
+
+class ClusterVariableCreation(ClusterVariableUpdate):
+    name: Annotated[str, Field(pattern=r"^[a-zA-Z0-9_~@.+-]{1,256}$")]
+    kind: Literal["JSON"] | None = None
+    """The embedded engine has no secrets, so it refuses `SECRET_REFERENCE`."""
+
+
 class Deletion(Operation):
     since = {"deleteHistory": 9}
     delete_history: bool | None = None

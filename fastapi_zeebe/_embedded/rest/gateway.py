@@ -58,7 +58,7 @@ class Gateway(Service):
         path, _, query = target.partition("?")
         intent = ""
         try:
-            route, variable = find_route(method, path)
+            route, variable = find_route(method, path, self.minor_version)
             intent = route.intent
             content = body if isinstance(body, bytes) else _guarded(body)
             call = Call(self, self._searches, self._documents, variable, query, content_type or "", content)

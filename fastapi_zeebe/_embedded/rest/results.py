@@ -3,7 +3,7 @@
 from typing import Any
 
 from fastapi_zeebe._embedded.dmn import EvaluatedDecision, Evaluation
-from fastapi_zeebe._embedded.engine.records import Decision, Definition, Requirements, Resource
+from fastapi_zeebe._embedded.engine.records import Decision, Definition, File, Requirements, Resource
 from fastapi_zeebe._embedded.engine.repository import Deployment
 from fastapi_zeebe._embedded.feel import to_json
 from fastapi_zeebe._embedded.rest.routing import Json
@@ -36,6 +36,8 @@ def _resource(resource: Resource) -> Json:
     if isinstance(resource, Requirements):
         named = {"decisionRequirementsName": resource.name, "version": resource.version}
         return {"decisionRequirements": _requirements_ids(resource) | named | file}
+    if isinstance(resource, File):
+        return {"resource": {"resourceId": resource.id, "resourceKey": key, "version": resource.version} | file}
     return {"form": {"formId": resource.id, "formKey": key, "version": resource.version} | file}
 
 

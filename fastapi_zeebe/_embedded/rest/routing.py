@@ -70,6 +70,8 @@ class Route(NamedTuple):
     """The model of a JSON body. Without one, `handle` gets None, and may read the body itself."""
     intent: str
     """The command's name in the detail of a rejection."""
+    since: int
+    """The minor version of Camunda 8 that brought it."""
 
 
 _Handler = TypeVar("_Handler", bound=Callable[[Call, Any], Any])
@@ -77,28 +79,34 @@ _ROUTES: dict[str, dict[str, Route]] = {}
 """By path, then by method."""
 
 
-def route(call: str, body: type[Body] | None = None, intent: str = "") -> Callable[[_Handler], _Handler]:
+def route(
+    call: str, body: type[Body] | None = None, intent: str = "", *, since: int = 8
+) -> Callable[[_Handler], _Handler]:
     """Register a function for a method and a path, such as `POST /jobs/{key}/completion`."""
 
     def register(handle: _Handler) -> _Handler:
         method, path = call.split()
-        _ROUTES.setdefault(f"/v2{path}", {})[method] = Route(handle, body, intent)
+        _ROUTES.setdefault(f"/v2{path}", {})[method] = Route(handle, body, intent, since)
         return handle
 
     return register
 
 
-def find_route(method: str, path: str) -> tuple[Route, str]:
+def find_route(method: str, path: str, minor_version: int) -> tuple[Route, str]:
     """The route, and the variable part of the path. Raises `HttpProblem` with 404 or 405."""
     methods, variable = _ROUTES.get(path), ""
     if methods is None:
         parts = path.split("/")
-        position = 4 if "ad-hoc-activities" in parts else 3
-        if len(parts) > position:
-            variable, parts[position] = parts[position], "{key}"
+        start, stop = (4, 5) if "ad-hoc-activities" in parts else (3, 4)
+        if parts[2:3] == ["cluster-variables"]:  # These end in a name, a tenant, or both.
+            start, stop = 4, len(parts)
+        if len(parts) > start:
+            variable, parts[start:stop] = "/".join(parts[start:stop]), ["{key}"] * (stop - start)
             methods = _ROUTES.get("/".join(parts))
     if methods is None or "{" in path:
         raise HttpProblem(404, f"No endpoint {method} {path} in the embedded engine.")
     if method not in methods:
         raise HttpProblem(405, f"Method '{method}' is not supported.")
+    if methods[method].since > minor_version:
+        raise HttpProblem(404, f"No endpoint {method} {path} before Camunda 8.{methods[method].since}.")
     return methods[method], unquote(variable)

@@ -33,7 +33,7 @@ class Service:
             raise ValueError(f"The gateway's version must be 8.8 or a later 8.x, but is {version!r}")
         self.engine = engine
         self.version = version
-        self.minor_version = int(match[1])
+        self.minor_version = engine.runtime.minor_version = int(match[1])
         self.polls = Polls(Activator(engine, self.minor_version), _call_later)
         self.closed = False
         self._loop: asyncio.AbstractEventLoop | None = None

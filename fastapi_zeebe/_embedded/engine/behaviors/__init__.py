@@ -48,6 +48,8 @@ _THROWN: dict[EventKind, type[Behavior]] = {
 
 
 class Behaviors:
+    """The behaviours of one runtime."""
+
     def __init__(self, runtime: Runtime) -> None:
         self._by_kind = {kind: behavior(runtime) for kind, behavior in _BY_KIND.items()}
         self._thrown = {kind: behavior(runtime) for kind, behavior in _THROWN.items()}

@@ -1,3 +1,5 @@
+"""Ad-hoc sub-processes."""
+
 from collections.abc import Sequence
 from functools import lru_cache, partial
 from typing import Any
@@ -35,7 +37,10 @@ def _check_result(token: Token, result: Variables) -> None:
 
 
 class AdHocSubProcess(Behavior):
-    """A token's `progress` is whether its completion condition has been fulfilled."""
+    """Runs the elements that an expression, a worker or the API picks.
+
+    Its token's `progress` is whether the completion condition has been fulfilled.
+    """
 
     def start(self, token: Token) -> None:
         element, activatable = token.element, activatable_elements(token.element)
@@ -64,9 +69,11 @@ class AdHocSubProcess(Behavior):
         if token.job is not None:
             self.runtime.jobs.cancel(token.job)
         check = partial(_check_result, token)
-        self.runtime.jobs.create_for_element(token, self._follow_worker, kind="AD_HOC_SUB_PROCESS", check=check)
+        self.runtime.jobs.create_for_element(
+            token, token.element.headers, self._apply_result, kind="AD_HOC_SUB_PROCESS", check=check
+        )
 
-    def _follow_worker(self, token: Token, report: Report) -> None:
+    def _apply_result(self, token: Token, report: Report) -> None:
         result: dict[str, Any] = report.result or {}
         token.propagate(report.variables)
         token.progress = bool(result.get("isCompletionConditionFulfilled"))
@@ -76,14 +83,14 @@ class AdHocSubProcess(Behavior):
 
     def before_child_leaves(self, token: Token, child: Token) -> None:
         element = token.element
-        name = element.setting("adHoc", "outputCollection") if child.kind is not Kind.EVENT_SUB_PROCESS else ""
-        variables = token.visible_variables().new_child()
+        name = element.setting("adHoc", "outputCollection")
+        collected: Variables = {}
         if name:
             output = self.expressions.value(element.setting("adHoc", "outputElement"), child)
-            variables[name] = [*self.expressions.typed(f"={name}", token, list), output]
-        if element.completion_condition and not token.progress and not token.interrupted:
-            token.progress = self.expressions.boolean(element.completion_condition, variables)
-        token.variables.update(variables.maps[0])
+            collected[name] = [*self.expressions.typed(f"={name}", token, "ARRAY"), output]
+        if element.completion_condition and not token.progress:
+            token.progress = self.expressions.boolean(element.completion_condition, token, collected)
+        token.set_local(collected)
 
     def child_ended(self, token: Token, child: Token) -> None:
         element = token.element
@@ -92,7 +99,7 @@ class AdHocSubProcess(Behavior):
         if token.progress and element.cancel_remaining_instances and not element.job_type:
             self.runtime.events.close_event_sub_processes(token)
             self.runtime.clear(token, self.runtime.complete)
-        elif token.progress or token.interrupted or not (element.job_type or element.completion_condition):
+        elif token.progress or not (element.job_type or element.completion_condition):
             if not token.children:
                 self.runtime.complete(token)
         elif element.job_type and child.state == "COMPLETED":

@@ -1,5 +1,8 @@
+"""The base class of behaviours."""
+
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from fastapi_zeebe._embedded.bpmn import Element, Flow
@@ -10,10 +13,10 @@ if TYPE_CHECKING:
 
 
 class Behavior:
-    """What one kind of element does at each point of a token's life. By default, the token just passes through.
+    """The steps that one kind of element takes in a token's life. By default, the token just passes through.
 
-    `start`, `before_leaving` and `before_child_leaves` may raise `Stuck`, and are then run again when the incident is
-    resolved: they evaluate all their expressions before they change anything.
+    `start`, `before_leaving` and `before_child_leaves` may raise `Stuck`. They run again when the incident is
+    resolved, so they must evaluate all their expressions before they change anything.
     """
 
     def __init__(self, runtime: Runtime) -> None:
@@ -25,6 +28,7 @@ class Behavior:
         self.runtime.enter(flow.target, scope)
 
     def start(self, token: Token) -> None:
+        """The token is active: its inputs are mapped, and its start listeners have run."""
         self.runtime.complete(token)
 
     def receive(self, token: Token, catch: Element, payload: Variables) -> None:
@@ -32,7 +36,7 @@ class Behavior:
         self.runtime.complete(token, payload)
 
     def before_leaving(self, token: Token) -> None:
-        pass
+        """The token is about to complete: its outputs are mapped, and its end listeners have run."""
 
     def leave(self, token: Token) -> None:
         """The token has completed."""
@@ -46,19 +50,19 @@ class Behavior:
         self.runtime.terminated(token)
 
     def before_child_leaves(self, token: Token, child: Token) -> None:
-        pass
+        """A child is about to complete."""
 
     def child_ended(self, token: Token, child: Token) -> None:
         """A child has completed or was terminated, and what follows it has been entered."""
 
 
 def named(source: str) -> str:
-    """An id from the model for a message. One that an expression gave is a value, so only its source is shown."""
+    """How an incident refers to an id. If an expression gave it, it may be a variable's value, and is not shown."""
     return f"given by the expression '{source[1:].strip()}'" if source.startswith("=") else f"'{source}'"
 
 
-def binding(element: Element, extension: str) -> str:
-    kind = element.setting(extension, "bindingType")
-    if kind == "versionTag":
-        return f" with the version tag '{element.setting(extension, kind)}'"
-    return " in the same deployment" if kind == "deployment" else ""
+def describe_binding(settings: Mapping[str, str]) -> str:
+    """How an incident refers to the version that a `zeebe:` extension asks for."""
+    if settings.get("bindingType") == "versionTag":
+        return f" with the version tag {named(settings.get('versionTag', ''))}"
+    return " in the same deployment" if settings.get("bindingType") == "deployment" else ""

@@ -1,3 +1,5 @@
+"""Events that catch and throw."""
+
 from functools import partial
 
 from fastapi_zeebe._embedded.bpmn import EventKind
@@ -7,12 +9,16 @@ from fastapi_zeebe._embedded.engine.records import Phase, Token
 
 
 class Start(Behavior):
+    """A start event."""
+
     def before_leaving(self, token: Token) -> None:
-        # Only now, so that a correlation key can use the variables of the message that started the scope.
+        # Subscribe only now, so that a correlation key can use the variables of the message that started the scope.
         self.runtime.events.watch_event_sub_processes(token.scope)
 
 
 class Catch(Behavior):
+    """An intermediate catch event or a receive task."""
+
     def start(self, token: Token) -> None:
         if token.triggered or token.element.event.kind is EventKind.LINK:
             self.runtime.complete(token)
@@ -21,6 +27,8 @@ class Catch(Behavior):
 
 
 class Boundary(Behavior):
+    """A boundary event. A compensation boundary event leads to its handler instead of along flows."""
+
     def leave(self, token: Token) -> None:
         handler = token.element.compensation_handler
         if handler is None:
@@ -31,6 +39,8 @@ class Boundary(Behavior):
 
 
 class SignalThrow(Behavior):
+    """Broadcasts a signal with the event's local variables."""
+
     def start(self, token: Token) -> None:
         name = self.expressions.string(token.element.event.name, token)
         # A step later, as in Zeebe, so that a catch event that was entered together with this one is waiting by then.
@@ -43,17 +53,21 @@ class SignalThrow(Behavior):
 
 
 class ErrorThrow(Behavior):
+    """An error end event. It passes no variables to the event that catches it."""
+
     def start(self, token: Token) -> None:
         events, source = self.runtime.events, token.element.event.code
-        catcher = events.find_catcher(token, EventKind.ERROR, self.expressions.string(source, token))
+        catcher = events.find_catcher(token, EventKind.ERROR, self.expressions.text(source, token))
         if catcher is None:
             raise Stuck("UNHANDLED_ERROR_EVENT", events.uncaught(token, f"the code {named(source)}"))
-        events.catch(*catcher, dict(token.variables))
+        events.catch(*catcher, {})
 
 
 class EscalationThrow(Behavior):
+    """Throws an escalation, and goes on unless the event that catches it interrupts."""
+
     def start(self, token: Token) -> None:
-        events, code = self.runtime.events, self.expressions.string(token.element.event.code, token)
+        events, code = self.runtime.events, self.expressions.text(token.element.event.code, token)
         if catcher := events.find_catcher(token, EventKind.ESCALATION, code):
             events.catch(*catcher, {})
         if token.phase is Phase.ACTIVE:
@@ -61,17 +75,23 @@ class EscalationThrow(Behavior):
 
 
 class LinkThrow(Behavior):
+    """Continues at the link catch event of the same name."""
+
     def leave(self, token: Token) -> None:
         assert token.element.link_target is not None
         self.runtime.enter(token.element.link_target, token.scope)
 
 
 class Terminate(Behavior):
+    """Terminates everything else in its scope, which then completes."""
+
     def leave(self, token: Token) -> None:
         self.runtime.events.close_event_sub_processes(token.scope)
         self.runtime.clear(token.scope, self.runtime.complete)
 
 
 class CompensationThrow(Behavior):
+    """Runs compensation handlers, and waits for them."""
+
     def start(self, token: Token) -> None:
         self.runtime.events.compensate(token)

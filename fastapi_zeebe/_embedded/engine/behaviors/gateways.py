@@ -1,17 +1,20 @@
-from collections import Counter
-from collections.abc import Iterator
-from functools import lru_cache
+"""Gateways: choosing flows, and joining them."""
 
-from fastapi_zeebe._embedded.bpmn import Element, Flow, Kind
+from collections import Counter
+from functools import lru_cache, partial
+
+from fastapi_zeebe._embedded.bpmn import Element, Flow
 from fastapi_zeebe._embedded.engine.behaviors.base import Behavior
 from fastapi_zeebe._embedded.engine.errors import Stuck
 from fastapi_zeebe._embedded.engine.records import Token, Variables
 
 
-class Exclusive(Behavior):
+class _Choice(Behavior):
+    """A gateway that takes flows by their conditions, or else its default flow."""
+
     def start(self, token: Token) -> None:
         element = token.element
-        flows = self.choose(self._fulfilled(token))
+        flows = self.choose(token, [flow for flow in element.outgoing if flow is not element.default_flow])
         if not flows and element.default_flow is not None:
             flows = [element.default_flow]
         if not flows and element.outgoing:
@@ -21,35 +24,63 @@ class Exclusive(Behavior):
         token.chosen_flows = flows
         self.runtime.complete(token)
 
-    def choose(self, fulfilled: Iterator[Flow]) -> list[Flow]:
-        first = next(fulfilled, None)
-        return [first] if first else []
+    def choose(self, token: Token, flows: list[Flow]) -> list[Flow]:
+        return [flow for flow in flows if self.holds(flow, token)]
 
-    def _fulfilled(self, token: Token) -> Iterator[Flow]:
-        for flow in token.element.outgoing:
-            if flow is token.element.default_flow:
-                continue
-            if not flow.condition or self.expressions.boolean(flow.condition, token):
-                yield flow
+    def holds(self, flow: Flow, token: Token) -> bool:
+        return not flow.condition or self.expressions.boolean(flow.condition, token)
+
+
+class Exclusive(_Choice):
+    """Takes the first flow in the file whose condition is true, as Camunda's documentation says."""
+
+    def choose(self, token: Token, flows: list[Flow]) -> list[Flow]:
+        remaining = iter(flows)
+        first = next((flow for flow in remaining if self.holds(flow, token)), None)
+        if first is None:
+            return []
+        # Zeebe's source seems to try the flows in another order, so a model must not depend on it.
+        if second := next((flow for flow in remaining if self.expressions.is_true(flow.condition, token)), None):
+            self.runtime.warn(
+                f"At the exclusive gateway '{token.element.id}' of '{token.instance.process_id}', the conditions of "
+                f"'{first.id}' and '{second.id}' are both true. The embedded engine takes the first, but a cluster "
+                "may take the other. Make the conditions exclude each other."
+            )
+        return [first]
 
 
 class Parallel(Behavior):
+    """Waits for a token on each incoming flow."""
+
     def arrive(self, flow: Flow, scope: Token) -> None:
         if len(_wait_at_join(flow, scope)) == len(flow.target.incoming):
             _pass_join(self, flow.target, scope)
 
 
-class Inclusive(Exclusive):
+class Inclusive(_Choice):
+    """Waits until no token of its scope can reach an incoming flow that has none yet.
+
+    Like Zeebe, it looks only when a token arrives. If the token that it waits for then takes another way, it waits
+    for ever.
+    """
+
     def arrive(self, flow: Flow, scope: Token) -> None:
-        # Otherwise the scope asks `pass_inclusive_joins`, once the sender has taken all its flows.
         if len(_wait_at_join(flow, scope)) == len(flow.target.incoming):
             _pass_join(self, flow.target, scope)
+        else:  # A step later, when the sender has taken all its flows.
+            self.runtime.schedule(partial(self._pass_unless_awaiting, flow.target), scope)
 
-    def choose(self, fulfilled: Iterator[Flow]) -> list[Flow]:
-        return list(fulfilled)
+    def _pass_unless_awaiting(self, gateway: Element, scope: Token) -> None:
+        if not scope.joins or gateway not in scope.joins:
+            return
+        upstream = _upstream(gateway, frozenset(scope.joins[gateway]))
+        if upstream.isdisjoint(scope.joins) and all(child.element not in upstream for child in scope.children.values()):
+            _pass_join(self, gateway, scope)
 
 
 class EventBased(Behavior):
+    """Waits for all the events that follow it, and goes on to the first that happens."""
+
     def start(self, token: Token) -> None:
         self.runtime.events.watch(token, [flow.target for flow in token.element.outgoing])
 
@@ -64,6 +95,7 @@ class EventBased(Behavior):
 
 
 def _wait_at_join(flow: Flow, scope: Token) -> Counter[Flow]:
+    """Count a token that has arrived, and return how many wait on each flow."""
     if scope.joins is None:
         scope.joins = {}
     arrived = scope.joins.setdefault(flow.target, Counter())
@@ -72,22 +104,13 @@ def _wait_at_join(flow: Flow, scope: Token) -> Counter[Flow]:
 
 
 def _pass_join(behavior: Behavior, gateway: Element, scope: Token) -> None:
-    """Take one token from each flow that has one."""
+    """Take one token from each flow that has one, and enter the gateway."""
     assert scope.joins is not None
     if left := scope.joins[gateway] - Counter(scope.joins[gateway].keys()):
         scope.joins[gateway] = left
     else:
         del scope.joins[gateway]
     behavior.runtime.enter(gateway, scope)
-
-
-def pass_inclusive_joins(behavior: Behavior, scope: Token) -> None:
-    """Let through each inclusive join whose empty flows no token of the scope can reach any more."""
-    joins = scope.joins or {}
-    for gateway in [waiting for waiting in joins if waiting.kind is Kind.INCLUSIVE_GATEWAY]:
-        upstream = _upstream(gateway, frozenset(joins[gateway]))
-        if upstream.isdisjoint(joins) and not any(child.element in upstream for child in scope.children.values()):
-            _pass_join(behavior, gateway, scope)
 
 
 @lru_cache(maxsize=1024)

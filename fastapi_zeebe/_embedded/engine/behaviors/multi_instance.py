@@ -1,16 +1,20 @@
+"""Multi-instance activities."""
+
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from fastapi_zeebe._embedded.bpmn import MultiInstance
 from fastapi_zeebe._embedded.engine.behaviors.base import Behavior
+from fastapi_zeebe._embedded.engine.errors import Stuck
+from fastapi_zeebe._embedded.engine.expressions import EXTRACT_VALUE_ERROR
 from fastapi_zeebe._embedded.engine.records import Phase, Token
 
 _VARIABLE_PATH = re.compile(r"=\s*([^\W\d]\w*)(\.\w+)*\s*")
 
 
 def declare_output(token: Token, output_element: str) -> None:
-    """If the output element only reads a variable, that variable is local, so that parallel runs do not share it."""
+    """If the output element only reads a variable, make it local, so that parallel iterations do not share it."""
     match = _VARIABLE_PATH.fullmatch(output_element)
     if match and match[1] not in ("true", "false", "null"):
         token.variables.setdefault(match[1], None)
@@ -18,8 +22,11 @@ def declare_output(token: Token, output_element: str) -> None:
 
 @dataclass(slots=True)
 class _Progress:
+    """How far a multi-instance body has got."""
+
     items: list[Any]
-    outputs: list[Any] = field(default_factory=list)
+    outputs: list[Any] | None = None
+    """The list that the body made for its output collection, and so may change in place."""
     created: int = 0
     completed: int = 0
     fulfilled: bool = False
@@ -31,13 +38,14 @@ def _loop(token: Token) -> MultiInstance:
 
 
 class Body(Behavior):
+    """The scope around the iterations of a multi-instance activity."""
+
     def start(self, token: Token) -> None:
         loop = _loop(token)
-        progress = token.progress = _Progress(self.expressions.typed(loop.input_collection, token, list))
+        progress = token.progress = _Progress(self.expressions.value(loop.input_collection, token, "ARRAY"))
         first = progress.items[:1] if loop.sequential else progress.items
         self.runtime.check_room(len(first))
         if loop.output_collection:
-            # The one value that is changed in place: a copy for each iteration would take quadratic time.
             progress.outputs = token.variables[loop.output_collection] = [None] * len(progress.items)
         if not progress.items:
             self.runtime.complete(token)
@@ -57,7 +65,7 @@ class Body(Behavior):
     def before_child_leaves(self, token: Token, child: Token) -> None:
         loop, progress = _loop(token), token.progress
         if loop.output_collection:
-            progress.outputs[child.index] = self.expressions.value(loop.output_element, child)
+            self._collect(token, child.index, self.expressions.value(loop.output_element, child))
         if loop.completion_condition:
             active, completed = len(token.children) - 1, progress.completed + 1
             counts = {
@@ -66,8 +74,21 @@ class Body(Behavior):
                 "numberOfCompletedInstances": completed,
                 "numberOfTerminatedInstances": progress.created - active - completed,
             }
-            variables = child.visible_variables().new_child(counts)
-            progress.fulfilled = self.expressions.boolean(loop.completion_condition, variables)
+            progress.fulfilled = self.expressions.boolean(loop.completion_condition, child, counts)
+
+    def _collect(self, token: Token, index: int, output: Any) -> None:
+        name, progress = _loop(token).output_collection, token.progress
+        collection = token.variables[name]
+        if not isinstance(collection, list) or index >= len(collection):
+            raise Stuck(
+                EXTRACT_VALUE_ERROR,
+                f"Unable to update item {index + 1} of the output collection '{name}', because it is no longer a list "
+                "of that length. This may happen when several elements write to the same variable.",
+            )
+        if collection is not progress.outputs:  # Another scope may share a list that was written over ours.
+            progress.outputs = token.variables[name] = list(collection)
+        # The one value that is changed in place: a copy for each iteration would take quadratic time.
+        progress.outputs[index] = output
 
     def child_ended(self, token: Token, child: Token) -> None:
         progress = token.progress
@@ -83,4 +104,4 @@ class Body(Behavior):
 
     def before_leaving(self, token: Token) -> None:
         if name := _loop(token).output_collection:
-            token.scope.propagate({name: token.progress.outputs})
+            token.scope.propagate({name: token.variables[name]})

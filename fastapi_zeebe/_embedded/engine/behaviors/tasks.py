@@ -1,23 +1,48 @@
-import json
+"""Tasks: jobs, scripts, decisions and user tasks."""
 
-from fastapi_zeebe._embedded.engine.behaviors.base import Behavior, binding, named
+import json
+from datetime import datetime
+from typing import Any
+
+from fastapi_zeebe._embedded.bpmn import Kind
+from fastapi_zeebe._embedded.engine.behaviors.base import Behavior, describe_binding, named
 from fastapi_zeebe._embedded.engine.clock import to_datetime
 from fastapi_zeebe._embedded.engine.errors import Stuck
 from fastapi_zeebe._embedded.engine.expressions import unusable
 from fastapi_zeebe._embedded.engine.records import Token, Variables
-from fastapi_zeebe._embedded.engine.timers import EXPECTED, parse_moment
+from fastapi_zeebe._embedded.engine.timers import EXPECTED, to_moment
 from fastapi_zeebe._embedded.engine.user_tasks import DEFAULT_PRIORITY
-from fastapi_zeebe._embedded.feel import to_json
+from fastapi_zeebe._embedded.feel import temporal, to_json
 
 USER_TASK_JOB_TYPE = "io.camunda.zeebe:userTask"
 
 
 class JobTask(Behavior):
+    """An element whose work is a job."""
+
     def start(self, token: Token) -> None:
-        self.runtime.jobs.create_for_element(token, self.runtime.complete_with_report)
+        headers = token.element.headers
+        if token.element.linked_resources and token.kind in (Kind.SERVICE_TASK, Kind.SEND_TASK):
+            links = [self._link(settings, token) for settings in token.element.linked_resources]
+            headers = headers | {"linkedResources": json.dumps(links, separators=(",", ":"))}
+        self.runtime.jobs.create_for_element(token, headers, self.runtime.complete_with_report)
+
+    def _link(self, settings: dict[str, str], token: Token) -> Variables:
+        repository, resource_id = self.runtime.repository, settings["resourceId"]
+        file = repository.bound(repository.files, resource_id, settings, token)
+        if file is None:
+            wanted = f"'{resource_id}'{describe_binding(settings)}"
+            raise Stuck("RESOURCE_NOT_FOUND", f"Expected to link a resource with id {wanted}, but none is deployed.")
+        return {
+            "resourceKey": str(file.key),
+            "resourceType": settings["resourceType"],
+            "linkName": settings.get("linkName") or None,
+        }
 
 
 class ScriptTask(JobTask):
+    """A FEEL script, or a job."""
+
     def start(self, token: Token) -> None:
         element = token.element
         if element.job_type:
@@ -28,17 +53,18 @@ class ScriptTask(JobTask):
 
 
 class BusinessRuleTask(JobTask):
+    """A DMN decision, or a job."""
+
     def start(self, token: Token) -> None:
         element = token.element
         if element.job_type:
             super().start(token)
             return
-        source = element.setting("calledDecision", "decisionId")
-        decision = self.runtime.repository.decisions.bound(
-            token, "calledDecision", self.expressions.string(source, token)
-        )
+        repository, settings = self.runtime.repository, element.extensions["calledDecision"]
+        source = settings["decisionId"]
+        decision = repository.bound(repository.decisions, self.expressions.string(source, token), settings, token)
         if decision is None:
-            wanted = named(source) + binding(element, "calledDecision")
+            wanted = named(source) + describe_binding(settings)
             raise Stuck("CALLED_DECISION_ERROR", f"Expected to evaluate decision {wanted}, but no decision found")
         now = to_datetime(self.runtime.clock.now())
         evaluation = decision.requirements.graph.evaluate(decision.id, token.visible_variables(), now=now)
@@ -53,17 +79,16 @@ class UserTask(Behavior):
     def start(self, token: Token) -> None:
         element, attributes, form_key = token.element, self._attributes(token), self._form_key(token)
         if "userTask" in element.extensions:
-            external = self._optional_string(element.setting("formDefinition", "externalReference"), token)
-            self.runtime.user_tasks.create(token, attributes, form_key, external)
+            attributes = {name: _iso_text(value) for name, value in attributes.items()}
+            attributes["priority"] = self._priority(token)
+            reference = element.setting("formDefinition", "externalReference")
+            self.runtime.user_tasks.create(token, attributes, form_key, self.expressions.text(reference, token) or None)
             return
-        del attributes["priority"]
         attributes["formKey"] = str(form_key) if form_key else element.setting("formDefinition", "formKey")
-        headers = element.headers | {
-            f"io.camunda.zeebe:{name}": value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
-            for name, value in attributes.items()
-            if value
-        }
-        self.runtime.jobs.create(token, USER_TASK_JOB_TYPE, 1, headers, self.runtime.complete_with_report)
+        headers = {f"io.camunda.zeebe:{name}": _header(value) for name, value in attributes.items() if value}
+        self.runtime.jobs.create(
+            token, USER_TASK_JOB_TYPE, 1, element.headers | headers, self.runtime.complete_with_report
+        )
 
     def cancel(self, token: Token) -> None:
         if token.user_task is not None and token.user_task.ended is None:
@@ -73,38 +98,51 @@ class UserTask(Behavior):
 
     def _attributes(self, token: Token) -> Variables:
         setting, expressions = token.element.setting, self.expressions
-        source = setting("priorityDefinition", "priority")
-        priority = expressions.integer(source, token, DEFAULT_PRIORITY)
-        if not 0 <= priority <= 100:
-            raise unusable(source, "a priority from 0 to 100")
+        assignee = setting("assignmentDefinition", "assignee")
         return {
-            "assignee": self._optional_string(setting("assignmentDefinition", "assignee"), token),
+            "assignee": expressions.text(assignee, token) or None if assignee.strip() else None,
             "candidateGroups": expressions.strings(setting("assignmentDefinition", "candidateGroups"), token),
             "candidateUsers": expressions.strings(setting("assignmentDefinition", "candidateUsers"), token),
             "dueDate": self._date(setting("taskSchedule", "dueDate"), token),
             "followUpDate": self._date(setting("taskSchedule", "followUpDate"), token),
-            "priority": priority,
         }
 
-    def _optional_string(self, source: str, token: Token) -> str | None:
-        return self.expressions.typed(source, token, str, type(None)) or None
+    def _priority(self, token: Token) -> int:
+        source = token.element.setting("priorityDefinition", "priority")
+        priority = self.expressions.integer(source, token, DEFAULT_PRIORITY)
+        if not 0 <= priority <= 100:
+            raise unusable(source, "a priority from 0 to 100")
+        return priority
 
-    def _date(self, source: str, token: Token) -> str | None:
-        text = self._optional_string(source.strip(), token)
+    def _date(self, source: str, token: Token) -> datetime | None:
+        value = self.expressions.typed(source, token, "DATE_TIME", "STRING", "NULL")
+        if value is None or (isinstance(value, str) and not value.strip()):
+            return None
         try:
-            return parse_moment(text).isoformat().replace("+00:00", "Z") if text else None
+            return to_moment(value)
         except ValueError:
             raise unusable(source, EXPECTED["timeDate"]) from None
 
     def _form_key(self, token: Token) -> int | None:
-        form_id = token.element.setting("formDefinition", "formId")
-        if not form_id:
+        source, repository = token.element.setting("formDefinition", "formId"), self.runtime.repository
+        if not source.strip():
             return None
-        form = self.runtime.repository.forms.bound(token, "formDefinition", form_id)
+        settings = token.element.extensions["formDefinition"]
+        form = repository.bound(repository.forms, self.expressions.string(source, token), settings, token)
         if form is None:
             raise Stuck(
                 "FORM_NOT_FOUND",
-                f"Expected to find a form with id '{form_id}'{binding(token.element, 'formDefinition')}, but no form "
+                f"Expected to find a form with id {named(source)}{describe_binding(settings)}, but no form "
                 "with this id is found. To resolve the incident, deploy one.",
             )
         return form.key
+
+
+def _iso_text(value: Any) -> Any:
+    return to_json(value) if isinstance(value, datetime) else value
+
+
+def _header(value: str | datetime | list[str]) -> str:
+    if isinstance(value, datetime):
+        return temporal.java_text(value)
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), ensure_ascii=False)

@@ -2,6 +2,7 @@
 
 from fastapi_zeebe._embedded.rest.routes import (
     cluster,
+    cluster_variables,
     documents,
     events,
     instances,
@@ -11,4 +12,14 @@ from fastapi_zeebe._embedded.rest.routes import (
     user_tasks,
 )
 
-__all__ = ["cluster", "documents", "events", "instances", "jobs", "queries", "resources", "user_tasks"]
+__all__ = [
+    "cluster",
+    "cluster_variables",
+    "documents",
+    "events",
+    "instances",
+    "jobs",
+    "queries",
+    "resources",
+    "user_tasks",
+]

@@ -1,4 +1,4 @@
-"""Messages and signals."""
+"""Messages, signals and conditions."""
 
 from typing import Any
 
@@ -42,3 +42,19 @@ def _broadcast(call: Call, body: bodies.Broadcast) -> Json:
     tenant_id = call.service.tenant(body.tenant_id)
     key = call.engine.broadcast_signal(body.signal_name, body.variables, tenant_id=tenant_id)
     return {"signalKey": str(key), "tenantId": tenant_id}
+
+
+@route("POST /conditionals/evaluation", bodies.ConditionEvaluation, "EVALUATE", since=9)
+def _evaluate_conditions(call: Call, body: bodies.ConditionEvaluation) -> Json:
+    tenant_id, key = call.service.tenant(body.tenant_id), body.process_definition_key
+    started = call.engine.evaluate_conditions(
+        body.variables, definition_key=int(key) if key else None, tenant_id=tenant_id
+    )
+    return {
+        "conditionalEvaluationKey": str(call.engine.runtime.new_key()),
+        "tenantId": tenant_id,
+        "processInstances": [
+            {"processDefinitionKey": str(instance.definition.key), "processInstanceKey": str(instance.key)}
+            for instance in started
+        ],
+    }

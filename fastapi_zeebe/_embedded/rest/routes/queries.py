@@ -4,7 +4,7 @@ from functools import partial
 
 from fastapi_zeebe._embedded.rest import bodies
 from fastapi_zeebe._embedded.rest.problems import unknown_property
-from fastapi_zeebe._embedded.rest.routing import Answer, Call, Json, route
+from fastapi_zeebe._embedded.rest.routing import JSON, Answer, Call, Json, route
 from fastapi_zeebe._embedded.rest.search import views
 from fastapi_zeebe._embedded.rest.search.columns import View
 from fastapi_zeebe._embedded.rest.search.searches import Within
@@ -26,6 +26,7 @@ _READ_BY_KEY = {
     "variables": views.VARIABLES,
     "process-definitions": views.DEFINITIONS,
     "forms": views.FORMS,
+    "resources": views.FILES,
 }
 
 
@@ -68,12 +69,7 @@ def _sequence_flows(call: Call, _: None) -> Json:
 
 @route("POST /variables/search", bodies.Query)
 def _search_variables(call: Call, query: bodies.Query, within: Within | None = None) -> Json:
-    found = call.searches.search(views.VARIABLES, query, within)
-    whole = call.parameter("truncateValues") == "false"
-    for item in found["items"]:
-        item["isTruncated"] = not whole and len(item["value"]) > views.PREVIEW_LENGTH
-        item["value"] = item["value"] if whole else item["value"][: views.PREVIEW_LENGTH]
-    return found
+    return views.with_previews(call.searches.search(views.VARIABLES, query, within), call.parameter("truncateValues"))
 
 
 @route("POST /user-tasks/{key}/variables/search", bodies.Query)
@@ -108,7 +104,17 @@ def _of_task(call: Call, query: bodies.Query) -> tuple[bodies.Query, tuple[int, 
     return query.model_copy(update={"filter": conditions}), tuple(task["scopes"])
 
 
-# Models and forms
+# Models, forms and other files
+
+
+@route("GET /resources/{key}/content")
+def _script_content(call: Call, _: None) -> Answer:
+    return Answer(200, JSON, call.searches.get(views.FILES, call.key)["content"])
+
+
+@route("GET /resources/{key}/content/binary", since=10)
+def _file_content(call: Call, _: None) -> Answer:
+    return Answer(200, "application/octet-stream", call.searches.get(views.FILES, call.key)["content"])
 
 
 @route("GET /process-definitions/{key}/xml")

@@ -29,6 +29,16 @@ from fastapi_zeebe._embedded.rest.search.columns import (
 PREVIEW_LENGTH = 8191
 """A search cuts a variable's value to this many characters, unless it asks for whole values."""
 
+
+def with_previews(page: dict[str, Any], truncate_values: str | None) -> dict[str, Any]:
+    """A page of variables with long values cut, unless the query parameter `truncateValues` is false."""
+    for item in page["items"]:
+        item["isTruncated"] = truncate_values != "false" and len(item["value"]) > PREVIEW_LENGTH
+        if item["isTruncated"]:
+            item["value"] = item["value"][:PREVIEW_LENGTH]
+    return page
+
+
 _SCOPE_STATES = "ACTIVE COMPLETED TERMINATED"
 _TASK_STATES = "CREATING CREATED ASSIGNING UPDATING COMPLETING COMPLETED CANCELING CANCELED FAILED"
 _JOB_STATES = (
@@ -397,4 +407,45 @@ SUBSCRIPTIONS = View(
     },
 )
 
-VIEWS = (INSTANCES, ELEMENTS, VARIABLES, INCIDENTS, USER_TASKS, JOBS, SUBSCRIPTIONS, DEFINITIONS, FORMS)
+CLUSTER_VARIABLES = View(
+    "Cluster variable",
+    deployed=lambda engine: engine.runtime.cluster_variables.by_name.values(),
+    sortable="name value tenantId scope",
+    shown={
+        "name": text("name"),
+        "value": text(lambda variable: json_text(variable.value)),
+        "scope": enum(lambda variable: "TENANT" if variable.tenant_id else "GLOBAL", "GLOBAL TENANT"),
+        "tenantId": text("tenant_id"),
+        "metadata": json_value("metadata"),
+        "kind": enum(lambda _: "JSON", "JSON SECRET_REFERENCE"),
+    },
+)
+
+FILES = View(
+    "Resource",
+    by_key=attrgetter("runtime.repository.files.by_key"),
+    deployed=lambda engine: engine.runtime.repository.files.by_key.values(),
+    internal={"content": json_value("content")},
+    shown={
+        "resourceKey": key("key"),
+        "resourceId": text("id"),
+        "resourceName": text("resource_name"),
+        "version": integer("version"),
+        "versionTag": text(optional("version_tag")),
+        "tenantId": text("tenant_id"),
+    },
+)
+
+VIEWS = (
+    CLUSTER_VARIABLES,
+    FILES,
+    INSTANCES,
+    ELEMENTS,
+    VARIABLES,
+    INCIDENTS,
+    USER_TASKS,
+    JOBS,
+    SUBSCRIPTIONS,
+    DEFINITIONS,
+    FORMS,
+)
