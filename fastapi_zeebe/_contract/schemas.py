@@ -15,7 +15,7 @@ from fastapi_zeebe._handlers.signature import EMPTY
 from fastapi_zeebe._model.errors import InvalidVariables
 from fastapi_zeebe._model.names import to_camel
 from fastapi_zeebe._variables.encoding import Encoder
-from fastapi_zeebe._variables.schemas import RECORDS, Shape
+from fastapi_zeebe._variables.schemas import RECORDS, Shape, has_apps_function
 
 Schema: TypeAlias = dict[str, Any]
 
@@ -49,7 +49,7 @@ class _Generator(GenerateJsonSchema):
         Pydantic would assume the declared fields if the serialiser has no annotation. If it is annotated with a record,
         the encoder may still rename the keys.
         """
-        if _is_custom_serializer(schema):
+        if has_apps_function(schema):
             nodes = Shape(schema.get("return_schema", {}), camel=False).nodes
             if not nodes or any(node["type"] in (*RECORDS, "definition-ref") for node in nodes):
                 return {}
@@ -185,12 +185,6 @@ def type_label(schema: Schema, definitions: Schema, depth: int = _MAX_DEPTH) -> 
             title = member.get("title") if member.get("type") == "object" else member.get("format")
             labels[str(title or member.get("type", "any"))] = None
     return " or ".join(labels)
-
-
-def _is_custom_serializer(serializer: Mapping[str, Any]) -> bool:
-    """Whether the user wrote it. Pydantic's own, for such types as paths, keep to the declared schema."""
-    module = getattr(serializer.get("function"), "__module__", None) or ""
-    return "function" in serializer and module.partition(".")[0] != "pydantic"
 
 
 def _generate(adapters: Sequence[TypeAdapter[Any]], mode: JsonSchemaMode, camel: bool) -> tuple[list[Schema], Schema]:

@@ -26,14 +26,22 @@ _SPECIAL = (Defer, UserTaskResult, AdHocResult, *CHOSEN)
 
 
 class Results:
-    """`name` is the option `result`. `decoder` is `None` where the annotation promises nothing."""
+    """Turns what one handler returns into an outcome. Raises `ConfigurationError` for a return type that cannot work.
+
+    Args:
+        annotation: The handler's return type.
+        name: The option `result`.
+
+    Attributes:
+        decoder: Validates the result. It is `None` if the return type says nothing.
+    """
 
     def __init__(self, annotation: Any, name: str | None, encoder: Encoder) -> None:
         self._name = name
         self.encoder = encoder
-        members = [each for each in _members(annotation) if each not in _NOT_VARIABLES]
+        members = [member for member in _members(annotation) if member not in _NOT_VARIABLES]
         self.decoder: Decoder | None = None
-        values = [each for each in members if each is not type(None)]
+        values = [member for member in members if member is not type(None)]
         if name is None and values and all(map(_is_one_value, values)):
             raise ConfigurationError("it returns one value, which needs a variable's name: add result='name'")
         if members and members not in ([Any], [type(None)]):
@@ -43,16 +51,13 @@ class Results:
                 raise ConfigurationError(
                     "pydantic cannot validate its return type: return a mapping, a model or a dataclass"
                 ) from error
-        # As with a route's response model, a subclass's further fields are not sent.
-        self._declared: Dumper | None = None
-        if self.decoder is not None and (
-            self.decoder.record_types
-            or any("serialization" in node or "config" in node for node in self.decoder.shape.nodes)
-        ):
-            self._declared = Dumper(self.decoder.shape)
+        self._declared = _dumper_for(self.decoder) if self.decoder else None
 
     def outcome(self, returned: Any, job: Job, *, checked: bool = True) -> Outcome:
-        """`checked` is off for a result that an exception handler gave in the handler's place."""
+        """The outcome for a result. Raises `InvalidVariables` if it is not valid, or cannot be sent.
+
+        An exception handler's result is not `checked` against the handler's return type.
+        """
         if isinstance(returned, _SPECIAL):
             return self._special(returned, job)
         if checked and self.decoder is not None:
@@ -60,7 +65,7 @@ class Results:
         return self._complete(returned, job, self._declared if checked else None, self._name)
 
     def from_middleware(self, returned: Any, job: Job) -> Outcome:
-        """Middleware serves many handlers, so it deals in variables, whatever their `result` options are."""
+        """The outcome for what middleware returned. That is always variables, whatever the option `result` says."""
         return self._special(returned, job) if isinstance(returned, _SPECIAL) else self._complete(returned, job)
 
     def _complete(self, returned: Any, job: Job, declared: Dumper | None = None, name: str | None = None) -> Complete:
@@ -87,12 +92,12 @@ class Results:
         if not is_ad_hoc:
             reason = None if returned.denied_reason is None else str(returned.denied_reason)
             return Complete({}, UserTaskResult(reason, encode(returned.corrections)))
-        activate = [each if isinstance(each, str) else (each[0], encode(each[1])) for each in returned.activate]
+        activate = [item if isinstance(item, str) else (item[0], encode(item[1])) for item in returned.activate]
         return Complete(encode(returned.variables), dataclasses.replace(returned, activate=activate, variables=None))
 
 
 def as_result(outcome: Outcome) -> Any:
-    """What a handler could return to get this outcome, with its variables validated, filtered and encoded already."""
+    """An outcome as middleware sees it: in the form of a handler's result, with its variables encoded already."""
     if not isinstance(outcome, Complete):
         return outcome
     if isinstance(outcome.result, AdHocResult):
@@ -100,15 +105,22 @@ def as_result(outcome: Outcome) -> Any:
     return outcome.variables if outcome.result is None else outcome.result
 
 
+def _dumper_for(decoder: Decoder) -> Dumper | None:
+    """A dumper for the declared type, unless going by the value's own class would send the same."""
+    # As with a route's response model, the further fields of a subclass are not sent.
+    matters = decoder.record_types or any("serialization" in node or "config" in node for node in decoder.shape.nodes)
+    return Dumper(decoder.shape) if matters else None
+
+
 def _members(annotation: Any) -> Iterator[Any]:
-    """`type Result = Receipt | Defer` is opened, as pydantic must not see `Defer`. Other aliases are left to it."""
+    """The members of a return type. `type Result = Receipt | Defer` is opened, since pydantic must not see `Defer`."""
     for member in union_members(annotation):
         inside = list(_members(member.__value__)) if hasattr(member, "__value__") and not get_args(member) else []
-        yield from inside if any(each in _NOT_VARIABLES for each in inside) else [member]
+        yield from inside if any(inner in _NOT_VARIABLES for inner in inside) else [member]
 
 
 def _is_one_value(annotation: Any) -> bool:
-    """Such a result could be refused only after the handler had done its work."""
+    """Whether the type can never be a mapping of variables. Better to say so before the handler does its work."""
     origin = get_origin(annotation) or annotation
     if origin is Annotated:
         return _is_one_value(get_args(annotation)[0])

@@ -1,5 +1,6 @@
-"""Declaring handlers."""
+"""`JobRouter`, on which an app declares its handlers, middleware and exception handlers."""
 
+import inspect
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, Unpack
@@ -26,8 +27,9 @@ _Input = TypeVar("_Input", default=Any)
 _ProcessResult = TypeVar("_ProcessResult", default=ProcessInstance)
 _DecisionResult = TypeVar("_DecisionResult", default=Decision)
 
-# A person is waiting for a task listener.
+# A person is waiting for a task listener, so it is retried quickly.
 _LISTENER_BACKOFF = Backoff(initial=0.1, factor=2, max=1)
+_NAMES_OF_ERRORS = ("e", "err", "error", "ex", "exc", "exception")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +54,9 @@ class JobRouter:
     Args:
         dependencies: Run for each of its jobs, before the handler's own.
         job_defaults: Options of `job(...)`, for each of its handlers that does not give its own.
+
+    Raises:
+        ConfigurationError: An option is not valid.
     """
 
     def __init__(self, *, dependencies: Sequence[params.Depends] = (), **job_defaults: Unpack[JobKeywords]) -> None:
@@ -73,14 +78,18 @@ class JobRouter:
         """Make a function the handler of a job type, and return it unchanged.
 
         Its parameters receive variables and dependencies, and what it returns completes the job.
+
+        Raises:
+            ConfigurationError: An option is not valid, or the job type has a handler already. A signature that is
+                not valid raises it when the app starts.
         """
-        return self._declaring(type, dependencies, options, is_task_listener=False)
+        return self._decorator_for(type, dependencies, options, is_task_listener=False)
 
     def task_listener(
         self, type: str, *, dependencies: Sequence[params.Depends] = (), **options: Unpack[JobKeywords]
     ) -> Callable[[_Function], _Function]:
-        """As `job`, for a user task's listener: it can take a `UserTask`, and returns `None` or a `UserTaskResult`."""
-        return self._declaring(type, dependencies, {"backoff": _LISTENER_BACKOFF, **options}, is_task_listener=True)
+        """Like `job`, for a user task's listener. It can take a `UserTask`, and returns `None` or `UserTaskResult`."""
+        return self._decorator_for(type, dependencies, {"backoff": _LISTENER_BACKOFF, **options}, is_task_listener=True)
 
     def process(
         self, id: str, *, input: type[_Input] | None = None, result: type[_ProcessResult] | None = None
@@ -115,8 +124,11 @@ class JobRouter:
         """Wrap each run, outside its dependencies: `async def f(job, call_next)`. The last one added is outermost.
 
         `await call_next(job)` gives the variables that the engine is to get, or raises what the handler raised.
+
+        Raises:
+            ConfigurationError: The function does not take these two parameters, in this order.
         """
-        _require_two_parameters(function, "job, call_next")
+        _require_job_first(function, "call_next")
         self._middleware.append(function)
         return function
 
@@ -125,12 +137,15 @@ class JobRouter:
 
         It raises or returns a `BpmnError`, `Retry`, `Snooze` or `Incident`, or returns a result. `None` leaves the
         exception as it is, so that a function that only logs never completes a job.
+
+        Raises:
+            ConfigurationError: The function does not take these two parameters, in this order.
         """
         if not (isinstance(error_type, type) and issubclass(error_type, BaseException)):
             raise ConfigurationError("exception_handler takes one exception class: stack the decorator for several")
 
         def register(function: _Function) -> _Function:
-            _require_two_parameters(function, "job, error")
+            _require_job_first(function, "error")
             self._exception_handlers[error_type] = function
             return function
 
@@ -142,7 +157,7 @@ class JobRouter:
             includer._declare_handle(handle)
         return handle
 
-    def _declaring(
+    def _decorator_for(
         self, job_type: str, dependencies: Sequence[params.Depends], options: Mapping[str, Any], is_task_listener: bool
     ) -> Callable[[_Function], _Function]:
         if not isinstance(job_type, str) or not job_type.strip():
@@ -165,22 +180,22 @@ class JobRouter:
         return declare
 
     def _include(self, inner: Sequence[Declaration]) -> None:
-        for each in inner:
-            if (taken := self._declarations.get(each.type)) is not None:
+        for new in inner:
+            if (taken := self._declarations.get(new.type)) is not None:
                 raise ConfigurationError(
-                    f"job type {each.type!r} has two handlers: {name_of(taken.function)} and {name_of(each.function)}"
+                    f"job type {new.type!r} has two handlers: {name_of(taken.function)} and {name_of(new.function)}"
                 )
         declarations = [
             replace(
-                each,
-                options={**self._defaults, **each.options},
-                dependencies=(*self._dependencies, *each.dependencies),
-                routers=(self, *each.routers),
+                new,
+                options={**self._defaults, **new.options},
+                dependencies=(*self._dependencies, *new.dependencies),
+                routers=(self, *new.routers),
             )
-            for each in inner
+            for new in inner
         ]
         self._accept(declarations)
-        self._declarations |= {each.type: each for each in declarations}
+        self._declarations |= {declaration.type: declaration for declaration in declarations}
         for includer in self._includers:
             includer._include(declarations)
 
@@ -188,11 +203,23 @@ class JobRouter:
         """A subclass may act on new handlers, or refuse them all."""
 
 
-def _require_two_parameters(function: Callable[..., Any], names: str) -> None:
+def _require_job_first(function: Callable[..., Any], second_name: str) -> None:
+    signature, expected = signature_of(function), f"(job, {second_name})"
     try:
-        signature_of(function).bind(None, None)
+        signature.bind(None, None)
     except TypeError:
-        raise ConfigurationError(f"{name_of(function)} must take two parameters: ({names})") from None
+        raise ConfigurationError(f"{name_of(function)} must take two parameters: {expected}") from None
+    # pyzeebe has the error first. Such a function would start, and then fail on every exception.
+    first, *others = signature.parameters.values()
+    takes_error_first = first.name in _NAMES_OF_ERRORS or (
+        isinstance(first.annotation, type) and issubclass(first.annotation, BaseException)
+    )
+    if not _is_for_job(first) and (takes_error_first or any(map(_is_for_job, others[:1]))):
+        raise ConfigurationError(f"{name_of(function)} has its parameters in the wrong order: it gets {expected}")
+
+
+def _is_for_job(parameter: inspect.Parameter) -> bool:
+    return parameter.name.strip("_") == "job" or parameter.annotation in (Job, "Job")
 
 
 def handles_of(router: JobRouter) -> list[Handle]:
@@ -201,20 +228,21 @@ def handles_of(router: JobRouter) -> list[Handle]:
 
 
 def middleware_of(declaration: Declaration) -> list[Middleware]:
-    """From the outermost to the innermost."""
-    return [each for router in declaration.routers for each in reversed(router._middleware)]
+    """A handler's middleware, from the outermost to the innermost."""
+    return [function for router in declaration.routers for function in reversed(router._middleware)]
 
 
 def exception_handlers_for(declaration: Declaration, error: BaseException) -> Iterator[ExceptionHandler]:
-    """The most specific class first and, for one class, the nearest router."""
+    """The exception handlers for an error: the most specific class first and, for one class, the nearest router."""
     for error_type in type(error).__mro__:
         if error_type is Exception and isinstance(error, CHOSEN):
-            return  # One for Exception is meant for what went wrong.
+            return  # A handler for Exception is meant for faults, and not for outcomes raised on purpose.
         for router in reversed(declaration.routers):
             if error_type in router._exception_handlers:
                 yield router._exception_handlers[error_type]
 
 
 def name_of(function: Callable[..., Any]) -> str:
+    """What an error message calls a function."""
     function = getattr(function, "func", function)
     return str(getattr(function, "__qualname__", type(function).__qualname__))

@@ -6,7 +6,7 @@ import inspect
 import sys
 import types
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
@@ -28,19 +28,29 @@ _MARKERS = (Variable, Variables, TaskHeader)
 
 
 class Source(Enum):
+    """Where a parameter's value comes from."""
+
     DEPENDENCY = auto()
     FASTAPI = auto()  # The request, and other things that FastAPI supplies by their type.
     JOB = auto()
     USER_TASK = auto()
     AD_HOC_TOOLS = auto()
-    DATA = auto()
-    HTTP_ONLY = auto()
-    NEVER = auto()
+    DATA = auto()  # Variables or a task header.
+    HTTP_ONLY = auto()  # A header, a cookie or a form. In a job, it gets its default.
+    OMITTED = auto()  # A WebSocket that the function can do without. An HTTP route passes none either.
+    NEVER = auto()  # Something that a job cannot have.
 
 
 @dataclass(frozen=True)
 class Parameter:
-    """`annotation` has pydantic's constraints; `bare` is the type alone. `field` is a `Field(...)` or `Query(...)`."""
+    """One parameter of a handler or a dependency.
+
+    Attributes:
+        annotation: Its type, with pydantic's constraints.
+        bare: Its type alone.
+        marker: Its `Depends`, `Variable`, `Variables` or `TaskHeader`, if it has one.
+        field: Its `Field(...)`, or one of FastAPI's such as `Query(...)`.
+    """
 
     name: str
     source: Source
@@ -56,6 +66,7 @@ class Parameter:
 
 
 def parameters_of(function: Callable[..., Any]) -> list[Parameter]:
+    """The parameters that we must supply. Raises `ConfigurationError` for one that can never be supplied."""
     parameters = []
     for parameter in signature_of(function).parameters.values():
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD, parameter.POSITIONAL_ONLY):
@@ -65,19 +76,26 @@ def parameters_of(function: Callable[..., Any]) -> list[Parameter]:
             )
         if not (isinstance(function, functools.partial) and parameter.name in function.keywords):
             parameters.append(_read(parameter, function))
-    return parameters
+    if parameters and _is_unbound_self(parameters[0], function):
+        raise ConfigurationError(
+            f"it is a method without an instance, so nothing would fill {parameters[0].name!r}: register a bound "
+            'method, as in zeebe.job("charge")(billing.charge)'
+        )
+    return [_omitted_if_optional(parameter, function) for parameter in parameters]
 
 
 def return_type_of(function: Callable[..., Any]) -> Any:
+    """The resolved return annotation, or `Any` if there is none."""
     return _resolve(signature_of(function).return_annotation, function, "return", {})
 
 
 def union_members(annotation: Any) -> tuple[Any, ...]:
+    """The members of a union. Any other type is its own only member."""
     return get_args(annotation) if get_origin(annotation) in (Union, types.UnionType) else (annotation,)
 
 
 def layers_of(function: Callable[..., Any]) -> Iterator[Callable[..., Any]]:
-    """The callable, and those that it only passes its calls on to: partials, decorators and `__call__`."""
+    """The callable, then each one that it wraps: through partials, decorators and `__call__`."""
     while True:
         yield function
         if isinstance(function, functools.partial):
@@ -93,13 +111,14 @@ def layers_of(function: Callable[..., Any]) -> Iterator[Callable[..., Any]]:
 
 
 def around_of(function: Callable[..., Any]) -> AroundCall | None:
-    """The hook that a decorator such as `once` has set on the callable, or on one that it passes its calls on to."""
-    return next(filter(None, (getattr(each, AROUND_CALL, None) for each in layers_of(function))), None)
+    """The hook that a decorator such as `once` has set on the callable, or on one that it wraps."""
+    return next(filter(None, (getattr(layer, AROUND_CALL, None) for layer in layers_of(function))), None)
 
 
 def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    """The signature, with its annotations unevaluated. Raises `ConfigurationError` if there is none."""
     try:
-        if sys.version_info >= (3, 14):  # It would else evaluate the annotations, and fail on an unknown name.
+        if sys.version_info >= (3, 14):  # By default it evaluates the annotations, and fails on an unknown name.
             from annotationlib import Format
 
             return inspect.signature(function, annotation_format=Format.FORWARDREF)
@@ -108,8 +127,34 @@ def signature_of(function: Callable[..., Any]) -> inspect.Signature:
         raise ConfigurationError("it has no signature to read: use a function, or wrap it in one") from None
 
 
+def _is_unbound_self(first: Parameter, function: Callable[..., Any]) -> bool:
+    *_, innermost = layers_of(function)
+    enclosing = getattr(innermost, "__qualname__", "").rpartition(".")[0]
+    is_in_class = bool(enclosing) and not enclosing.endswith("<locals>") and not inspect.isclass(innermost)
+    code = getattr(innermost, "__code__", None)
+    is_first = code is not None and code.co_varnames[:1] == (first.name,)
+    return is_in_class and is_first and first.name in ("self", "cls") and first.marker is None
+
+
+def _omitted_if_optional(parameter: Parameter, function: Callable[..., Any]) -> Parameter:
+    """A decorator such as dishka's `inject` adds a WebSocket to the signature, which no function beneath it has."""
+    if parameter.source is not Source.NEVER or WebSocket not in union_members(parameter.bare):
+        return parameter
+    is_needed = parameter.required and any(_requires(layer, parameter.name) for layer in layers_of(function))
+    return parameter if is_needed else replace(parameter, source=Source.OMITTED)
+
+
+def _requires(function: Any, name: str) -> bool:
+    """Whether a function's own code needs this argument, whatever its `__signature__` says."""
+    code = getattr(function, "__code__", None)
+    if code is None:
+        return inspect.isclass(function)
+    names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    return name in names and name not in (function.__kwdefaults__ or ())
+
+
 def _read(parameter: inspect.Parameter, function: Callable[..., Any]) -> Parameter:
-    """The type of a dependency may be imported for type checkers only, as in a route. No other may be unknown."""
+    """As in a route, a dependency's type may be imported for type checkers only. Every other type must resolve."""
     unknown: dict[str, Any] = {}
     refusal: ConfigurationError | None = None
     while True:
@@ -127,6 +172,8 @@ def _read(parameter: inspect.Parameter, function: Callable[..., Any]) -> Paramet
 
 
 class _Unknown:
+    """A stand-in for a name that is not defined at run time."""
+
     def __class_getitem__(cls, _: object) -> type:
         return cls
 
@@ -153,30 +200,30 @@ def _resolve(annotation: Any, function: Callable[..., Any], name: str, unknown: 
 def _classify(parameter: inspect.Parameter, annotation: Any) -> Parameter:
     bare, *metadata = get_args(annotation) if get_origin(annotation) is Annotated else (annotation,)
     # `Limit | None`, where `Limit` is `Annotated[int, TaskHeader("limit")]`.
-    inside = (get_args(each)[1:] for each in union_members(bare) if get_origin(each) is Annotated)
-    metadata[:0] = [each for marks in inside for each in marks if isinstance(each, _MARKERS)]
+    inside = (get_args(member)[1:] for member in union_members(bare) if get_origin(member) is Annotated)
+    metadata[:0] = [item for items in inside for item in items if isinstance(item, _MARKERS)]
     default = EMPTY if parameter.default is ... else parameter.default
     if isinstance(default, (params.Depends, FieldInfo, *_MARKERS)):
         metadata.append(default)
         default = EMPTY
-    if uncalled := next((each for each in metadata if any(each is marker for marker in _MARKERS)), None):
+    if uncalled := next((item for item in metadata if any(item is marker for marker in _MARKERS)), None):
         raise ConfigurationError(f"parameter {parameter.name!r} has {uncalled.__name__} without its brackets")
-    marker = next((each for each in reversed(metadata) if isinstance(each, (params.Depends, *_MARKERS))), None)
-    field = next((each for each in reversed(metadata) if isinstance(each, FieldInfo)), None)
+    marker = next((item for item in reversed(metadata) if isinstance(item, (params.Depends, *_MARKERS))), None)
+    field = next((item for item in reversed(metadata) if isinstance(item, FieldInfo)), None)
     if isinstance(marker, params.Depends) and marker.dependency is None:
         marker = None if bare is Job else depending_on(marker, bare)
     constraints = [
         constraint
-        for each in metadata
-        if not isinstance(each, (params.Depends, *_MARKERS))
-        for constraint in (_constraints(each) if isinstance(each, FieldInfo) else [each])
+        for item in metadata
+        if not isinstance(item, (params.Depends, *_MARKERS))
+        for constraint in (_constraints(item) if isinstance(item, FieldInfo) else [item])
     ]
     annotation = Annotated[bare, *constraints] if constraints else bare
     return Parameter(parameter.name, _source(bare, marker, field), annotation, bare, default, marker, field)
 
 
 def _constraints(field: FieldInfo) -> list[Any]:
-    """A field without its name and default, which mean nothing to a value on its own."""
+    """A field's constraints, without its alias and default, which pydantic ignores outside a model."""
     tag = [FieldInfo(discriminator=field.discriminator)] if field.discriminator else []
     return [*field.metadata, *tag]
 
@@ -184,10 +231,10 @@ def _constraints(field: FieldInfo) -> list[Any]:
 def _source(bare: Any, marker: Any, field: FieldInfo | None) -> Source:
     if marker is not None:
         return Source.DEPENDENCY if isinstance(marker, params.Depends) else Source.DATA
-    classes = [each for member in union_members(bare) for each in (member, *get_args(member)) if inspect.isclass(each)]
+    classes = [part for member in union_members(bare) for part in (member, *get_args(member)) if inspect.isclass(part)]
 
     def is_any(*bases: type) -> bool:
-        return any(base in getattr(each, "__mro__", ()) for each in classes for base in bases)
+        return any(base in getattr(cls, "__mro__", ()) for cls in classes for base in bases)
 
     if is_any(BackgroundTasks, WebSocket):
         return Source.NEVER

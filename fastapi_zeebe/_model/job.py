@@ -2,7 +2,7 @@
 
 import json
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any, Literal, TypeAlias
 
@@ -28,7 +28,12 @@ JobKind: TypeAlias = Literal["task", "execution_listener", "task_listener", "ad_
 
 
 class Fetch:
-    """The variables that a poll asks for. `None` stands for all of them."""
+    """The variables that a poll asks for.
+
+    Attributes:
+        declared: Those that the handler may read, or `None` for all.
+        names: Those, and the ones that the library itself needs, or `None` for all.
+    """
 
     __slots__ = ("declared", "names")
 
@@ -37,11 +42,17 @@ class Fetch:
         self.names = None if self.declared is None else sorted({*self.declared, *also, *HIDDEN, CORRELATION_ID})
 
     def covers(self, other: "Fetch") -> bool:
+        """Whether this fetches every variable that `other` declares."""
         return self.declared is None or (other.declared is not None and self.declared >= other.declared)
 
 
 class JobVariables(Mapping[str, Any]):
-    """A job's variables, by the engine's names. Asking for one that was not fetched is an error, not a miss."""
+    """A read-only mapping of a job's variables, by the engine's names. It has only those that were fetched.
+
+    Raises:
+        VariableNotFetched: A name was looked up that the handler did not declare, or the mapping was iterated in a
+            handler that declared none. Either would otherwise look as if the process had no such variable.
+    """
 
     __slots__ = ("fetch", "raw")
 
@@ -49,11 +60,11 @@ class JobVariables(Mapping[str, Any]):
         self.raw = raw
         self.fetch = fetch
 
-    def _shows(self, name: object) -> bool:
+    def _is_visible(self, name: object) -> bool:
         return name not in HIDDEN if self.fetch.declared is None else name in self.fetch.declared
 
     def __contains__(self, name: object) -> bool:
-        if self._shows(name):
+        if self._is_visible(name):
             return name in self.raw
         if name in HIDDEN:
             return False
@@ -68,22 +79,29 @@ class JobVariables(Mapping[str, Any]):
         return self.raw[name] if name in self else default
 
     def __iter__(self) -> Iterator[str]:
-        return filter(self._shows, self.raw)
+        if self.fetch.declared is not None and not self.fetch.declared:
+            raise VariableNotFetched(None)
+        return filter(self._is_visible, self.raw)
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
 
     def __repr__(self) -> str:
-        return f"JobVariables(names={sorted(self)})"
+        return f"JobVariables(names={sorted(filter(self._is_visible, self.raw))})"
 
 
 class Job:
-    """One delivery of a job. Keys are strings.
+    """One delivery of a job. A handler gets it by declaring a parameter of this type. All keys are strings.
 
     Attributes:
         retries: The attempts that are left, this one included.
+        variables: The variables that were fetched, by the engine's names.
         headers: The task headers of the model.
-        lease_token: The fencing token, where `fencing` is on. On Camunda 7, the worker id that holds the lock.
+        tags: The tags that the process instance was started with. Camunda 7 has none.
+        priority: The job's priority, on Camunda 8.10 and 7. Otherwise `None`.
+        root_process_instance_key: The outermost instance above any call activities, from Camunda 8.9. Otherwise `None`.
+        listener_event: For a listener's job, its event, such as `start`, `end` or `completing`. Otherwise `None`.
+        lease_token: The fencing token, if `fencing` is on. On Camunda 7, the worker id that holds the lock.
     """
 
     # Neither a dataclass nor a model, so that FastAPI cannot build one from a request.
@@ -97,12 +115,16 @@ class Job:
         "key",
         "kind",
         "lease_token",
+        "listener_event",
         "namespace",
+        "priority",
         "process_definition_key",
         "process_id",
         "process_instance_key",
         "process_version",
         "retries",
+        "root_process_instance_key",
+        "tags",
         "tenant_id",
         "type",
         "user_task",
@@ -126,7 +148,11 @@ class Job:
         element_id: str,
         element_instance_key: str,
         kind: JobKind = "task",
+        listener_event: str | None = None,
         user_task: UserTask | None = None,
+        tags: Sequence[str] = (),
+        priority: int | None = None,
+        root_process_instance_key: str | None = None,
         lease_token: str | None = None,
         age: float = 0,
     ) -> None:
@@ -144,7 +170,11 @@ class Job:
         self.element_id = element_id
         self.element_instance_key = element_instance_key
         self.kind = kind
+        self.listener_event = listener_event
         self.user_task = user_task
+        self.tags = tags
+        self.priority = priority
+        self.root_process_instance_key = root_process_instance_key
         self.lease_token = lease_token
         self.age = age  # Seconds of the lease that had passed when the job arrived.
         self.namespace = ""
@@ -153,31 +183,32 @@ class Job:
     @property
     def business_id(self) -> str | None:
         """The `business_id` that the instance was started with."""
-        return self._business_id or self._text(BUSINESS_ID)
+        return self._business_id or self._variable_as_text(BUSINESS_ID)
 
     @property
     def correlation_id(self) -> str | None:
         """The variable `correlationId`, else the business id."""
-        return self._text(CORRELATION_ID) or self.business_id
+        return self._variable_as_text(CORRELATION_ID) or self.business_id
 
     @property
     def failures(self) -> int:
         """How many times this job has failed before."""
-        # The variable can outlive its job, in a listener's scope or an enclosing one, so it names the job.
-        key, _, count = (self._text(FAILURES) or "").rpartition(":")
+        # A listener's or an enclosing scope can keep the variable after its job has ended, so it holds the job's key.
+        key, _, count = (self._variable_as_text(FAILURES) or "").rpartition(":")
         return int(count) if key == self.key and count.isdecimal() else 0
 
     @property
     def idempotency_key(self) -> str:
         """A UUID that is the same for every delivery of this job, in this release and every later one."""
-        return str(uuid.uuid5(_IDEMPOTENCY_ROOT, json.dumps([self.namespace, self._text(START_ID), self.key])))
+        parts = [self.namespace, self._variable_as_text(START_ID), self.key]
+        return str(uuid.uuid5(_IDEMPOTENCY_ROOT, json.dumps(parts)))
 
     @property
     def cancelled(self) -> bool:
-        """The run was cancelled, and its result will be dropped. A `def` handler can look here to stop early."""
+        """Whether the run was cancelled, so that its result is dropped. A `def` handler can check it to stop early."""
         return self.cancellation.cause is not None
 
-    def _text(self, name: str) -> str | None:
+    def _variable_as_text(self, name: str) -> str | None:
         value = self.variables.raw.get(name)
         return str(value) if isinstance(value, str | int) else None
 

@@ -28,7 +28,7 @@ class UserTask:
 
 @dataclass(frozen=True, slots=True)
 class UserTaskResult:
-    """A task listener's answer: make one with `deny` or `correct`."""
+    """A task listener's answer, which denies or corrects the change. Make one with `deny` or `correct`."""
 
     denied_reason: str | None = None
     corrections: Mapping[str, Any] = field(default_factory=dict)
@@ -49,7 +49,12 @@ class UserTaskResult:
         follow_up_date: datetime | Literal[""] | None = None,
         priority: int | None = None,
     ) -> Self:
-        """Let the change go on, with these attributes set. `""` or `[]` clears one."""
+        """Let the change go on, with these attributes set. `""` or `[]` clears one.
+
+        Raises:
+            TypeError: A list of candidates is a single string.
+            ValueError: A date has no time zone.
+        """
         if isinstance(candidate_users, str) or isinstance(candidate_groups, str):
             raise TypeError("candidate_users and candidate_groups are lists of names")
         if any(isinstance(moment, datetime) and moment.tzinfo is None for moment in (due_date, follow_up_date)):
@@ -67,13 +72,17 @@ class UserTaskResult:
 
 @dataclass(frozen=True, slots=True)
 class AdHocResult:
-    """What the job of an ad-hoc sub-process decides.
+    """The result of an ad-hoc sub-process's job, which says what the sub-process does next.
 
     Attributes:
         activate: The elements to start: each an id, or a pair of an id and its own variables.
-        completed: The sub-process is to end, once what runs in it has ended.
-        cancel_remaining: Cancel what still runs in it.
-        variables: The variables of the completion.
+        completed: End the sub-process, once its running elements have ended.
+        cancel_remaining: Cancel the elements that are still running.
+        variables: The variables that the job is completed with.
+
+    Raises:
+        TypeError: `activate` is not a list.
+        ValueError: It both activates elements and is completed.
     """
 
     activate: Sequence[str | tuple[str, Any]] = ()

@@ -8,7 +8,13 @@ from fastapi_zeebe._model.listeners import AdHocResult, UserTaskResult
 
 
 class BpmnError(Exception):
-    """Raise it to take the error path of the model. The message and variables go to the engine as they are."""
+    """A business error. Raise it in a handler to take the model's error path for `code`.
+
+    The message and the variables go to the engine as they are. Raises `ValueError` if `code` is empty.
+
+    Example:
+        `raise BpmnError("PAYMENT_DECLINED", variables={"reason": "limit"})`
+    """
 
     def __init__(self, code: str, message: str = "", variables: Any = None) -> None:
         if not isinstance(code, str) or not code.strip():
@@ -20,37 +26,58 @@ class BpmnError(Exception):
 
 
 class Retry(Exception):
-    """Raise it to fail the job with one retry fewer. `after` replaces the back-off."""
+    """A temporary failure. Raise it in a handler to fail the job with one retry fewer.
 
-    def __init__(self, message: str = "", after: Duration | None = None) -> None:
+    Args:
+        message: Goes to the engine as it is.
+        after: The delay before the next attempt, in place of the back-off.
+        variables: Set as local variables of the task, for its next attempt to read.
+
+    Example:
+        `raise Retry("busy", after=30, variables={"checkpoint": 3})`
+    """
+
+    variables: Any = None  # For a subclass whose `__init__` does not call ours.
+
+    def __init__(self, message: str = "", after: Duration | None = None, variables: Any = None) -> None:
         super().__init__(message)
         self.message = message
         self.after = None if after is None else seconds(after, "Retry's after")
+        self.variables = variables
 
 
 class Snooze(Exception):
-    """Raise it to get the job again later, with its retries unchanged."""
+    """A request to try again later. Raise it in a handler to get the job again with its retries unchanged.
 
-    def __init__(self, after: Duration) -> None:
+    Args:
+        after: The delay before the next attempt.
+        variables: Set as local variables of the task, for its next attempt to read.
+    """
+
+    variables: Any = None  # For a subclass whose `__init__` does not call ours.
+
+    def __init__(self, after: Duration, variables: Any = None) -> None:
         super().__init__(after)
         self.after = seconds(after, "Snooze's after")
+        self.variables = variables
 
 
 class Incident(Exception):
-    """Raise it to fail the job with no retries, so that a person looks at it."""
+    """A permanent failure. Raise it in a handler to fail the job with no retries, so that a person looks at it."""
 
     def __init__(self, message: str = "") -> None:
         super().__init__(message)
         self.message = message
 
 
+# The outcomes that a handler raises on purpose.
 CHOSEN = (BpmnError, Retry, Snooze, Incident)
 
 
 class Defer:
-    """Return it to leave the job open for a later `client.complete_job(job.key)`, from any replica.
+    """A result that leaves the job open, for any replica to finish later with `client.complete_job(job.key)`.
 
-    A job that nobody completes `within` that time is delivered again.
+    A job that nobody completes `within` that time is delivered again. Raises `ValueError` if the time is zero.
     """
 
     __slots__ = ("within",)
@@ -66,12 +93,16 @@ class Defer:
 
 @dataclass(slots=True)
 class Complete:
+    """A completion report. Its variables are encoded already, as are those of the other reports."""
+
     variables: dict[str, Any]
     result: UserTaskResult | AdHocResult | None = None
 
 
 @dataclass(slots=True)
 class ThrowError:
+    """A report of a BPMN error."""
+
     code: str
     message: str
     variables: dict[str, Any]
@@ -79,7 +110,11 @@ class ThrowError:
 
 @dataclass(slots=True)
 class Fail:
-    """One that `is_about_the_job` would come again at a retry, and says nothing of the downstream."""
+    """A failure report.
+
+    `is_about_the_job` marks a permanent failure, such as invalid variables. Those do not count towards the circuit
+    breaker, since they say nothing about the services that the handler calls.
+    """
 
     retries: int
     message: str

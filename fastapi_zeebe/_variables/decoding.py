@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import SchemaValidator
 
-from fastapi_zeebe._model.errors import InvalidVariables
+from fastapi_zeebe._model.errors import ConfigurationError, InvalidVariables
 from fastapi_zeebe._variables.respelling import Respeller
 from fastapi_zeebe._variables.schemas import (
     RECORDS,
@@ -46,6 +46,7 @@ class Decoder:
         self.adapter.rebuild(raise_errors=True)
         self.shape = shape = Shape(self.adapter.core_schema, camel=camel)
         self.record_types: list[Any] = [node["cls"] for node in shape.nodes if node["type"] in ("model", "dataclass")]
+        _refuse_old_models(shape)
         self._places = [place for node in shape.nodes if node["type"] in RECORDS for place in shape.fields(node)]
         self._respeller = Respeller(shape, for_results=for_results)
         validator = self.adapter.validator
@@ -138,3 +139,14 @@ class Decoder:
             verdict = "is missing" if problem["type"] == "missing" else f"is not valid ({problem['type']})"
             problems[f"{subject} {verdict}"] = None
         return "; ".join(list(problems)[:_MOST_PROBLEMS])
+
+
+def _refuse_old_models(shape: Shape) -> None:
+    """Pydantic makes a schema for a model of its version 1, but that schema raises for every value."""
+    for node in shape.nodes:
+        owner = getattr(node["function"]["function"], "__self__", None) if node["type"] == "function-plain" else None
+        if any(base.__module__ == "pydantic.v1.main" for base in getattr(owner, "__mro__", ())):
+            raise ConfigurationError(
+                f"{getattr(owner, '__name__', '')} is a pydantic.v1 model, which cannot be a variable: derive it "
+                "from pydantic.BaseModel"
+            )

@@ -68,23 +68,30 @@ class Decider:
 
     def _outcome_of(self, job: Job, error: BaseException) -> Outcome:
         name = type(error).__name__
-        if isinstance(error, BpmnError):
-            if job.kind in ("execution_listener", "task_listener"):
-                # The engine would refuse it, and deliver the job again for ever.
-                return _incident(job, f"a listener cannot throw a BPMN error ({error.code})", name)
-            try:
-                return ThrowError(error.code, str(error.message), self._encoder.variables(error.variables))
-            except InvalidVariables as invalid:
-                return _incident(job, f"BPMN error {error.code}: {invalid}", type(invalid).__name__)
-        if isinstance(error, Snooze):
-            return HandBack(error.after)
+        if isinstance(error, BpmnError) and job.kind in ("execution_listener", "task_listener"):
+            # The engine would refuse it, and deliver the job again for ever.
+            return _incident(job, f"a listener cannot throw a BPMN error ({error.code})", name)
+        if isinstance(error, BpmnError | Retry | Snooze):
+            return self._with_variables(job, error)
         if isinstance(error, Incident | InvalidVariables):
             return _incident(job, str(error) or name, name)
-        if isinstance(error, Retry):
-            return self._retry(job, str(error) or name, name, error.after)
         if isinstance(error, VariableNotFetched) and not self._error_details:
             return self._retry(job, f"{_describe(error, with_text=False)}: {_describe_unfetched(error)}", name)
         return self._retry(job, _describe(error, with_text=self._error_details), name)
+
+    def _with_variables(self, job: Job, error: BpmnError | Retry | Snooze) -> Outcome:
+        name = type(error).__name__
+        try:
+            variables = self._encoder.variables(error.variables)
+        except InvalidVariables as invalid:
+            subject = f"BPMN error {error.code}" if isinstance(error, BpmnError) else name
+            return _incident(job, f"{subject}: {invalid}", type(invalid).__name__)
+        if isinstance(error, BpmnError):
+            return ThrowError(error.code, str(error.message), variables)
+        if isinstance(error, Snooze):
+            return HandBack(error.after, variables or None)
+        failure = self._retry(job, str(error) or name, name, error.after)
+        return replace(failure, variables=variables | (failure.variables or {}))
 
     def _retry(self, job: Job, message: str, error_type: str, after: float | None = None) -> Fail:
         delay = self._options.backoff.delay(job.failures) if after is None else after
@@ -102,7 +109,7 @@ def _failure(job: Job, retries: int, message: str, delay: float, error_type: str
 def _describe_unfetched(error: VariableNotFetched) -> str:
     """Name the variable only if the app's source spells it out. Otherwise the name might come from the data."""
     frames = traceback.walk_tb(error.__traceback__)
-    if any(error.variable in frame.f_code.co_consts for frame, _ in frames):
+    if error.variable is None or any(error.variable in frame.f_code.co_consts for frame, _ in frames):
         return str(error)
     return "a variable was not fetched: add it to fetch_variables"
 

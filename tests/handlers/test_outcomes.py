@@ -1,6 +1,7 @@
 import asyncio
 import uuid
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from itertools import pairwise
 
 import pytest
@@ -131,11 +132,38 @@ def test_a_job_knows_its_instance():
     with Harness(app_with(zeebe), deploy=process("p", service_task("task", type="a", headers={"h": "1"}))) as h:
         instance = h.client.start_process("p", business_id="b1")
         h.client.start_process("p", {"correlationId": "c1"}, business_id="b2")
-    first, second = jobs
+    first = jobs[0]
     assert (first.process_id, first.process_version, first.process_instance_key) == ("p", 1, instance.key)
-    assert (first.element_id, first.headers, first.cancelled, dict(second.variables)) == ("task", {"h": "1"}, False, {})
+    assert (first.element_id, first.headers, first.cancelled) == ("task", {"h": "1"}, False)
     assert [(job.business_id, job.correlation_id) for job in jobs] == [("b1", "b1"), ("b2", "c1")]
     assert current_job() is None
+
+
+@pytest.mark.parametrize(("outcome", "retries"), [(Retry, [3, 2]), (Snooze, [3, 3])])
+def test_a_retry_or_a_snooze_leaves_variables_for_the_next_attempt_only(outcome, retries):
+    zeebe, attempts = Zeebe(), []
+
+    @zeebe.job("a")
+    def handler(job: Job, checkpoint: Decimal = Decimal(0)):
+        attempts.append((job.retries, checkpoint))
+        if not checkpoint:
+            raise outcome(after=60, variables={"checkpoint": Decimal("2.5")})
+
+    with Harness(app_with(zeebe), deploy=process("p", service_task("task", type="a"))) as h:
+        instance = h.instance(h.client.start_process("p").key)
+        h.advance(60)
+        instance.assert_completed()
+        assert "checkpoint" not in instance.variables
+    assert attempts == list(zip(retries, [0, 2.5], strict=True))
+
+
+@pytest.mark.parametrize("outcome", [Retry, Snooze])
+def test_variables_for_the_next_attempt_that_cannot_be_sent_are_an_incident(outcome):
+    def handler():
+        raise outcome(after=1, variables={"cursor": object()})
+
+    failed = run(handler)
+    assert (failed.retries, failed.message.partition(" cannot")[0]) == (0, f"{outcome.__name__}: variable 'cursor'")
 
 
 def test_the_decorator_returns_the_function_and_a_type_has_one_handler():
