@@ -1,6 +1,7 @@
 """Run a pydantic-ai agent as an ad-hoc sub-process, with the sub-process's elements as its tools."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
@@ -12,11 +13,11 @@ from fastapi_zeebe._model.listeners import AdHocResult
 from fastapi_zeebe._model.outcomes import Incident, Retry
 
 with needs_extra("ai", "fastapi_zeebe.ai"):
-    from pydantic_ai import DeferredToolRequests, DeferredToolResults, ModelRetry, ToolDefinition
+    from pydantic_ai import DeferredToolRequests, DeferredToolResults, ModelRetry, RunContext, ToolDefinition
     from pydantic_ai.agent import AbstractAgent
     from pydantic_ai.exceptions import AgentRunError, FallbackExceptionGroup
     from pydantic_ai.messages import ModelMessage, ModelMessagesTypeAdapter, UserContent
-    from pydantic_ai.toolsets import AbstractToolset, ExternalToolset
+    from pydantic_ai.toolsets import AbstractToolset, ExternalToolset, ToolsetTool
 
 __all__ = ["agent_turn"]
 
@@ -65,7 +66,7 @@ async def agent_turn(
             _prompt_for(prompt, tools),
             message_history=_history_of(tools),
             deferred_tool_results=DeferredToolResults(calls=contents) if contents else None,
-            toolsets=[ExternalToolset(definitions), *toolsets],
+            toolsets=[_ElementToolset(definitions, max_turns), *toolsets],
             deps=deps,  # type: ignore[arg-type]  # An agent without dependencies takes None.
             **run_options,
         )
@@ -85,6 +86,18 @@ async def agent_turn(
         raise Incident(f"the tool {output.approvals[0].tool_name!r} needs approval: draw it with a user task instead")
     calls = [ToolCall(call.tool_call_id, call.tool_name, call.args) for call in output.calls]
     return tools.call(calls, memory=memory, max_turns=max_turns)
+
+
+class _ElementToolset(ExternalToolset[Any]):
+    """The sub-process's tools. With no retries, as is pydantic-ai's default, malformed JSON would fail the run."""
+
+    def __init__(self, definitions: list[ToolDefinition], max_retries: int) -> None:
+        super().__init__(definitions)
+        self._max_retries = max_retries
+
+    async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
+        tools = await super().get_tools(ctx)
+        return {name: replace(tool, max_retries=self._max_retries) for name, tool in tools.items()}
 
 
 def _allows_deferred_calls(output_type: Any) -> bool:

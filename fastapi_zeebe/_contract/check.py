@@ -62,7 +62,8 @@ def _all_findings(services: Sequence[Service], models: Models, external: Sequenc
     plans = [plan for service in services for plan in service.plans]
     flow = DataFlow(models, _handlers_by_site(plans, models))
     if on_camunda_8 := [service for service in services if service.is_on_camunda_8]:
-        yield from invalid_models(models, [files_at(service.deploy) for service in on_camunda_8 if service.deploy])
+        deployments = [files for service in on_camunda_8 if (files := files_at(service.deploy))]
+        yield from invalid_models(models, deployments)
     yield from missing_resources(models)
     yield from _unmatched_types(plans, models, external)
     for site, entry in flow.handlers.items():

@@ -13,8 +13,8 @@ from fastapi_zeebe._contract.expressions import pattern_of
 from fastapi_zeebe._contract.findings import Finding, FindingKind
 from fastapi_zeebe._contract.models import Models
 from fastapi_zeebe._contract.spelling import nearest
-from fastapi_zeebe._embedded.bpmn import BpmnModelError, Problem
-from fastapi_zeebe._embedded.engine import Engine, InvalidArgument
+from fastapi_zeebe._embedded.engine import Engine
+from fastapi_zeebe._embedded.engine.errors import DeploymentRefused
 from fastapi_zeebe._embedded.engine.resources import read_resource
 
 
@@ -22,46 +22,22 @@ def invalid_models(models: Models, deployments: Sequence[Sequence[Path]]) -> Ite
     """What Camunda 8 would refuse: in each file, and then in each set of files that are deployed together."""
     # A drawing, or a model for Camunda 7, is a fault only once it is deployed.
     skipped = {model.name for model in models.models if is_for_camunda_7(model) or not model.executable_processes}
-    invalid = set()
+    problems = []
     for path in models.files:
-        for problem in () if str(path) in skipped else _problems_in(path):
-            invalid.add(path)
-            yield _invalid(path, problem)
+        try:
+            if str(path) not in skipped:
+                read_resource(str(path), path.read_bytes())
+        except DeploymentRefused as refusal:
+            problems += refusal.problems
     for paths in deployments:
-        if invalid.isdisjoint(paths):
-            yield from _refused_together(paths)
-
-
-def _problems_in(path: Path) -> list[Problem]:
-    try:
-        if _is_readable(path):
-            read_resource(str(path), path.read_bytes())
-    except InvalidArgument as refusal:
-        if isinstance(error := refusal.__cause__ or refusal.__context__, BpmnModelError):
-            return error.problems
-        return [Problem(None, str(refusal).removeprefix(f"'{path}': "))]
-    return []
-
-
-def _refused_together(paths: Sequence[Path]) -> Iterator[Finding]:
-    try:
-        if all(map(_is_readable, paths)):
+        try:
             Engine().deploy((str(path), path.read_bytes()) for path in paths)
-    except InvalidArgument as refusal:
-        # After a heading, each line of a refusal begins with the name of its file.
-        for line in str(refusal).splitlines()[1:] or [str(refusal)]:
-            path = next((path for path in paths if line.startswith(f"'{path}'")), paths[0])
-            yield _invalid(path, Problem(None, line.removeprefix(f"'{path}': ")))
-
-
-def _is_readable(path: Path) -> bool:
-    return path.suffix.lower() != ".rpa"  # Zeebe deploys these scripts, and the embedded engine does not.
-
-
-def _invalid(path: Path, problem: Problem) -> Finding:
-    message = f"the engine would refuse it: {problem.reason}"
-    name = problem.element_id or path.name
-    return Finding(kind="invalid-model", file=str(path), element_id=problem.element_id, name=name, message=message)
+        except DeploymentRefused as refusal:
+            problems += refusal.problems
+    for file, problem in problems:
+        if not problem.zeebe_accepts:
+            name, message = problem.element_id or Path(file).name, f"the engine would refuse it: {problem.reason}"
+            yield Finding(kind="invalid-model", file=file, element_id=problem.element_id, name=name, message=message)
 
 
 def missing_resources(models: Models) -> Iterator[Finding]:

@@ -47,7 +47,7 @@ class _Generator(GenerateJsonSchema):
         """Describe a custom serialiser's output as "anything", where its names cannot be known.
 
         Pydantic would assume the declared fields if the serialiser has no annotation. If it is annotated with a record,
-        the encoder may still rename the keys.
+        the names still depend on what it really returns.
         """
         if has_apps_function(schema):
             nodes = Shape(schema.get("return_schema", {}), camel=False).nodes

@@ -42,7 +42,27 @@ def _reading(method: Callable[Concatenate[AsyncHarness, _P], _T]) -> Callable[Co
 
 
 class Harness:
-    """`AsyncHarness` for `def` tests: the same arguments and calls, blocking. `with Harness(app) as h: ...`"""
+    """A test harness for `def` tests. It has the arguments and calls of `AsyncHarness`, and each call blocks.
+
+    ```python
+    from fastapi import FastAPI
+
+    from fastapi_zeebe import Zeebe
+    from fastapi_zeebe.testing import Harness
+
+    zeebe, app = Zeebe(), FastAPI()
+    app.include_router(zeebe.router)
+
+
+    @zeebe.job("double", result="total")
+    def double(amount: int) -> int:
+        return amount * 2
+
+
+    with Harness(app) as h:
+        assert h.run_job("double", {"amount": 2}).variables == {"total": 4}
+    ```
+    """
 
     def __init__(self, app: ASGIApp, **options: Any) -> None:
         self._harness = AsyncHarness(app, **options)
@@ -66,16 +86,22 @@ class Harness:
 
     @property
     def now(self) -> datetime:
+        """The time of the engine, the workers and the relays."""
         return self._harness.now
 
     @property
     def coverage(self) -> Coverage:
+        """What this harness's instances have reached so far."""
         return self._harness.coverage
 
     settle = _blocking(AsyncHarness.settle)
     advance = _blocking(AsyncHarness.advance)
     deploy = _blocking(AsyncHarness.deploy)
     mock_job = _blocking(AsyncHarness.mock_job)
+    mock_connector = _blocking(AsyncHarness.mock_connector)
+    mock_process = _blocking(AsyncHarness.mock_process)
+    mock_decision = _blocking(AsyncHarness.mock_decision)
+    mock_user_task = _blocking(AsyncHarness.mock_user_task)
     run_job = _blocking(AsyncHarness.run_job)
     hold = _blocking(AsyncHarness.hold)
     release = _blocking(AsyncHarness.release)
@@ -84,6 +110,7 @@ class Harness:
     complete_user_task = _blocking(AsyncHarness.complete_user_task)
     resolve_incident = _blocking(AsyncHarness.resolve_incident)
     begin_shutdown = _blocking(AsyncHarness.begin_shutdown)
+    restart = _blocking(AsyncHarness.restart)
     instance = _reading(AsyncHarness.instance)
     instances = _reading(AsyncHarness.instances)
     outcome = _reading(AsyncHarness.outcome)

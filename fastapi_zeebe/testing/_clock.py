@@ -15,9 +15,9 @@ from fastapi_zeebe._model.clock import Clock
 _RESOLUTION = 2**20
 # The worker treats a reading of zero as none.
 _FIRST_READING = 1_000_000
-_PATIENCE = 8
-# A journey of no more repeats than this is made exactly.
-_SHORT_JOURNEY = 100
+_IDLE_REPEATS_BEFORE_SKIPPING = 8
+# No callback is skipped if it repeats at most this often within one advance.
+_MAX_EXACT_REPEATS = 100
 
 Callback = Callable[[], object]
 
@@ -34,10 +34,10 @@ class _Timer:
 
 
 class MovableClock(Clock):
-    """Times are the engine's: milliseconds since 1970.
+    """The clock of the engine, the workers and the relays. Times are the engine's: milliseconds since 1970.
 
-    A relay that looks for rows every few seconds would make a year take hours. So, within a long journey, a callback
-    that keeps asking for the same delay, and never makes the engine do anything, is called ever more rarely.
+    A relay that looks for rows every few seconds would make advancing a year take hours. So, during one long advance, a
+    callback that keeps asking for the same delay and never causes a request is called ever more rarely.
     """
 
     def __init__(self, engine: Engine, start: datetime | None) -> None:
@@ -45,10 +45,10 @@ class MovableClock(Clock):
         self._engine = engine
         self._origin = engine.now() - _FIRST_READING
         self._timers: list[tuple[int, int, _Timer]] = []
-        self._put_off: list[tuple[int, int, _Timer]] = []
+        self._postponed: list[tuple[int, int, _Timer]] = []
         self._order = itertools.count()
-        self._journey: float = 0
-        self._in_vain: dict[Callback, tuple[int, int, int]] = {}  # The delay, how often in a row, and since when.
+        self._advance_length: float = 0
+        self._idle_streaks: dict[Callback, tuple[int, int, int]] = {}  # The delay, how often in a row, and since when.
 
     def now(self) -> float:
         return round((self._engine.now() - self._origin) * _RESOLUTION / 1000) / _RESOLUTION
@@ -62,9 +62,12 @@ class MovableClock(Clock):
             timer.delay = max(timer.delay, 1)
         now = self._engine.now()
         entry = (now + timer.delay, next(self._order), timer)
-        last_delay, times, since = self._in_vain.get(callback, (0, 0, 0))
-        if times >= _PATIENCE and last_delay == timer.delay < self._journey / _SHORT_JOURNEY:
-            self._put_off.append(entry)
+        last_delay, times, since = self._idle_streaks.get(callback, (0, 0, 0))
+        if (
+            times >= _IDLE_REPEATS_BEFORE_SKIPPING
+            and last_delay == timer.delay < self._advance_length / _MAX_EXACT_REPEATS
+        ):
+            self._postponed.append(entry)
             entry = (entry[0] + now - since, *entry[1:])
         heapq.heappush(self._timers, entry)
         return timer
@@ -76,34 +79,35 @@ class MovableClock(Clock):
         return min((due for due in dues if due is not None), default=None)
 
     def move_to(self, time: int, *, early: int = 0) -> list[_Timer]:
-        """Gives the timers that rang, which includes those due within `early`."""
+        """Move the clock, and give the timers that fired. Those due within `early` milliseconds fire too."""
         if time > self._engine.now():
             self._engine.advance(time - self._engine.now())
         until = self._engine.now() + early
-        due = [entry for entry in self._put_off if entry[0] <= until]
-        self._put_off = [entry for entry in self._put_off if entry[0] > until and entry[2].open]
+        due = [entry for entry in self._postponed if entry[0] <= until]
+        self._postponed = [entry for entry in self._postponed if entry[0] > until and entry[2].open]
         while self._timers and self._timers[0][0] <= until:
             due.append(heapq.heappop(self._timers))
-        rung = []
+        fired = []
         for _, _, timer in sorted(due, key=lambda entry: entry[:2]):
             if timer.open:
                 timer.open = False
                 timer.context.run(timer.callback)
-                rung.append(timer)
-        return rung
+                fired.append(timer)
+        return fired
 
-    def judge(self, rung: list[_Timer], *, in_vain: bool, engine_was_due: bool) -> None:
-        for timer in rung:
-            delay, times, since = self._in_vain.pop(timer.callback, (None, 0, 0))
-            if in_vain or (engine_was_due and times >= _PATIENCE):
+    def note_effect(self, fired: list[_Timer], *, had_no_effect: bool, engine_was_due: bool) -> None:
+        """Count how often in a row each of these timers has fired without causing a request."""
+        for timer in fired:
+            delay, times, since = self._idle_streaks.pop(timer.callback, (None, 0, 0))
+            if had_no_effect or (engine_was_due and times >= _IDLE_REPEATS_BEFORE_SKIPPING):
                 streak = (times + 1, since) if delay == timer.delay else (1, self._engine.now())
-                self._in_vain[timer.callback] = (timer.delay, *streak)
+                self._idle_streaks[timer.callback] = (timer.delay, *streak)
 
-    def begin_journey(self, target: float) -> None:
-        self._journey = target - self._engine.now()
+    def begin_advance(self, target: float) -> None:
+        self._advance_length = target - self._engine.now()
 
-    def end_journey(self) -> None:
-        self._in_vain.clear()
-        while self._put_off:
-            due, _, timer = self._put_off.pop()
+    def end_advance(self) -> None:
+        self._idle_streaks.clear()
+        while self._postponed:
+            due, _, timer = self._postponed.pop()
             heapq.heappush(self._timers, (due, next(self._order), timer))

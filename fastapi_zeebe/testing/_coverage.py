@@ -7,6 +7,7 @@ from typing import TypedDict
 from fastapi_zeebe._embedded.engine import Engine
 from fastapi_zeebe._model.options import suggestion
 from fastapi_zeebe.testing._errors import HarnessError
+from fastapi_zeebe.testing._stand_ins import MOCK_FILE
 
 __tracebackhide__ = True
 
@@ -19,22 +20,27 @@ class ModelCoverage(TypedDict):
 
 
 class Coverage:
-    """Counts elements and sequence flows. Each content of a model counts by itself, whatever its version."""
+    """A record of which elements and sequence flows instances have reached. Each content of a model counts
+    separately.
+    """
 
     def __init__(self) -> None:
         self._models: dict[str, ModelCoverage] = {}
         self._lock = threading.Lock()
 
     def unreached(self, process_id: str) -> list[str]:
-        """The ids of the elements, and then of the sequence flows, that no instance has reached."""
-        models = [each for each in self._models.values() if each["process_id"] == process_id]
+        """The ids of the elements, then of the flows, that no instance reached. Raises `HarnessError` for an unknown
+        id.
+        """
+        models = [model for model in self._models.values() if model["process_id"] == process_id]
         if not models:
-            known = [each["process_id"] for each in self._models.values()]
+            known = [model["process_id"] for model in self._models.values()]
             raise HarnessError(f"no process {process_id!r} was deployed{suggestion(process_id, known)}")
         return list(dict.fromkeys(part for model in models for part in model["unreached"]))
 
     def assert_complete(self, process_id: str, *more: str) -> None:
-        gaps = [f"{each}: {', '.join(missing)}" for each in (process_id, *more) if (missing := self.unreached(each))]
+        """Raise `AssertionError` if any element or flow of these processes was never reached."""
+        gaps = [f"{name}: {', '.join(missing)}" for name in (process_id, *more) if (missing := self.unreached(name))]
         if gaps:
             raise AssertionError("No test has reached:\n  " + "\n  ".join(gaps))
 
@@ -60,6 +66,8 @@ def coverage_of(engine: Engine) -> Coverage:
         reached.get(instance.definition.key, set()).update(step.element_id for step in instance.history)
     found = Coverage()
     for key, definition in engine.definitions.items():
+        if definition.resource_name.startswith(MOCK_FILE):
+            continue
         parts = [*definition.element_ids, *definition.flow_ids]
         model = ModelCoverage(
             process_id=definition.id,

@@ -2,8 +2,12 @@
 
 
 class HarnessError(AssertionError):
-    """The test asks for something that is not there, or cannot be done. The message says what is."""
+    """An error in how a test uses the harness: it names something that is not there, or cannot be done."""
 
 
 class NeverIdle(HarnessError):
-    """A call of the harness has outlasted its `timeout`. The message says what still runs, and where."""
+    """An error for a call of the harness that outlasts its `timeout`. It says what still runs, and where."""
+
+
+class ModelWarning(UserWarning):
+    """A warning that a test depends on something which a cluster may do otherwise, such as the order of conditions."""

@@ -1,4 +1,4 @@
-"""The embedded engine's REST face, on the harness's clock, remembering what passed between it and the workers."""
+"""The embedded engine's REST gateway on the harness's clock. It records what the workers send."""
 
 import asyncio
 import json
@@ -18,7 +18,7 @@ Answer = tuple[int, str, bytes]
 
 _JOB_CALL = re.compile(r"/v2/jobs/([0-9]{1,19})(?:/(completion|failure|error))?")
 _DEFAULT_WAIT = 15_000
-_RIVAL = "another worker"
+_OTHER_WORKER = "another worker"
 
 
 class _RecordingActivator(Activator):
@@ -53,13 +53,13 @@ class _Polls(Polls):
 
 
 class HarnessGateway(Gateway):
-    """Polls and waits run out on the harness's clock.
+    """A gateway whose polls and waits time out on the harness's clock.
 
     Attributes:
         requests: Goes up as each request begins, and as it ends.
         reports: By job key, the verb and body of the latest report, whether or not the engine took it.
         waiters: For each call that waits for a process or a listener, the key of the job that made it, if one did.
-        runs_once: Says of a job's key whether its failure is its end.
+        runs_once: Whether the job with this key came from `run_job`, so that a failure ends it.
     """
 
     polls: _Polls
@@ -80,7 +80,7 @@ class HarnessGateway(Gateway):
     ) -> Answer:
         self.requests += 1
         try:
-            answer = self._step_in(target, body) if isinstance(body, bytes) else None
+            answer = self._intercept(target, body) if isinstance(body, bytes) else None
             return answer or await super().handle(method, target, content_type, body)
         finally:
             self.requests += 1
@@ -103,10 +103,10 @@ class HarnessGateway(Gateway):
             timer.cancel()
             self.waiters.pop(in_time, None)
 
-    def give_to_rival(self, job: Job, lease: int) -> None:
-        self.engine.runtime.jobs.activate(job, _RIVAL, lease, with_lease=job.lease_token is not None)
+    def give_to_other_worker(self, job: Job, lease: int) -> None:
+        self.engine.runtime.jobs.activate(job, _OTHER_WORKER, lease, with_lease=job.lease_token is not None)
 
-    def _step_in(self, target: str, body: bytes) -> Answer | None:
+    def _intercept(self, target: str, body: bytes) -> Answer | None:
         call = _JOB_CALL.fullmatch(target)
         job = self.engine.jobs.get(int(call[1])) if call else None
         if call is None or job is None:
@@ -115,8 +115,8 @@ class HarnessGateway(Gateway):
             self.reports[job.key] = verb, body
         if job.ended is not None:
             return None
-        if not verb and job.worker == _RIVAL and running_job.get():
-            # In earnest the worker's own clock would have told it, since it had been away for longer than the lease.
+        if not verb and job.worker == _OTHER_WORKER and running_job.get():
+            # A real engine accepts this renewal. But there the worker's own clock would show that the lease is over.
             problem = {"title": "INVALID_STATE", "status": 409, "detail": "another worker has the job"}
             return 409, "application/problem+json", json.dumps(problem).encode()
         if verb in ("failure", "error") and self._runs_once(job.key):

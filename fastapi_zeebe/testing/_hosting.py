@@ -12,7 +12,7 @@ from fastapi_zeebe._model.runtime import Runtime, current_runtime
 from fastapi_zeebe.testing._errors import HarnessError, NeverIdle
 
 # A drain that has a hung thread takes a second, however short the timeout of calls is.
-_LEAST_PATIENCE = 5
+_MIN_LIFESPAN_TIMEOUT = 5
 _CLIENT: dict[str, Any] = {"base_url": "http://testserver", "follow_redirects": True, "trust_env": False}
 
 
@@ -45,7 +45,7 @@ async def started(app: ASGIApp, timeout: float | None) -> AsyncIterator[ASGIApp]
     async def step(name: str) -> Message:
         to_app.put_nowait({"type": f"lifespan.{name}"})
         try:
-            return await asyncio.wait_for(from_app.get(), timeout and max(timeout, _LEAST_PATIENCE))
+            return await asyncio.wait_for(from_app.get(), timeout and max(timeout, _MIN_LIFESPAN_TIMEOUT))
         except TimeoutError:
             raise NeverIdle(f"the app's {name} has not ended: its lifespan waits for something") from None
 
@@ -77,7 +77,7 @@ class _Transport(httpx.AsyncBaseTransport, httpx.BaseTransport):
 
 
 class _Unmocked:
-    """respx can replace this method on httpx's own clients, and would then catch the test's requests."""
+    """A mixin that keeps respx, which patches this method of httpx's clients, from catching the test's requests."""
 
     _transport: Any
 

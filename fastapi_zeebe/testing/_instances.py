@@ -30,7 +30,7 @@ _JOB_STATES = {
 
 @dataclass(frozen=True, kw_only=True)
 class OpenIncident:
-    """`exception` is what the job's handler last raised, if the incident is a job's."""
+    """An incident that is not resolved. For a job's incident, `exception` is what its handler last raised."""
 
     key: str
     element_id: str
@@ -40,7 +40,11 @@ class OpenIncident:
 
 
 class Instance:
-    """A live view: it shows the instance as it is now. Each assertion returns it, so that they chain."""
+    """A live view of a process instance.
+
+    Each assertion raises `AssertionError` with the instance's state, or returns the view so that assertions chain. An
+    element id that the model does not have raises `HarnessError`.
+    """
 
     def __init__(
         self,
@@ -62,6 +66,7 @@ class Instance:
 
     @property
     def business_id(self) -> str | None:
+        """The business id that it was started with."""
         return self._record.business_id
 
     @property
@@ -82,24 +87,25 @@ class Instance:
     @property
     def passed(self) -> list[str]:
         """The id of each element that has completed, in order, as often as it did. A multi-instance counts once."""
-        return [step.element_id for step in _whole_steps(self._record) if step.event == "completed"]
+        return [step.element_id for step in _element_steps(self._record) if step.event == "completed"]
 
     @property
     def incidents(self) -> list[OpenIncident]:
         """Those that are not resolved, here and in the processes that this one has called."""
         return [
             OpenIncident(
-                key=str(each.key),
-                element_id=each.element_id,
-                error_type=each.error_type,
-                message=each.message,
-                exception=self._errors.get(each.job.key) if each.job else None,
+                key=str(incident.key),
+                element_id=incident.element_id,
+                error_type=incident.error_type,
+                message=incident.message,
+                exception=self._errors.get(incident.job.key) if incident.job else None,
             )
             for record in with_called(self._record)
-            for each in record.active_incidents
+            for incident in record.active_incidents
         ]
 
     def assert_completed(self) -> Self:
+        """It has reached its end."""
         return self._expect(self.state == "COMPLETED", "to have completed")
 
     def assert_terminated(self) -> Self:
@@ -107,24 +113,27 @@ class Instance:
         return self._expect(self.state == "TERMINATED", "to have been terminated")
 
     def assert_active(self) -> Self:
+        """It has neither completed nor been terminated."""
         return self._expect(self.state == "ACTIVE", "to be active")
 
     def assert_waiting_at(self, element_id: str, *more: str) -> Self:
-        missing = [each for each in self._known(element_id, *more) if each not in self.waiting_at]
+        """Each of these elements is active."""
+        missing = [name for name in self._known(element_id, *more) if name not in self.waiting_at]
         return self._expect(not missing, f"to wait at {_listed(missing)}")
 
     def assert_passed(self, element_id: str, *more: str, in_order: bool = False) -> Self:
         """Each element has completed, or each sequence flow was taken. One that was interrupted has not passed."""
         wanted, path = self._known(element_id, *more), self._path()
-        missing = [each for each in wanted if each not in path]
+        missing = [name for name in wanted if name not in path]
         self._expect(not missing, f"to have passed {_listed(missing)}")
         steps = iter(path)
-        ordered = not in_order or all(each in steps for each in wanted)
+        ordered = not in_order or all(name in steps for name in wanted)
         return self._expect(ordered, f"to have passed {_listed(wanted)} in that order")
 
     def assert_not_passed(self, element_id: str, *more: str) -> Self:
+        """None of these elements has completed, and none of these flows was taken."""
         path = self._path()
-        found = [each for each in self._known(element_id, *more) if each in path]
+        found = [name for name in self._known(element_id, *more) if name in path]
         return self._expect(not found, f"not to have passed {_listed(found)}")
 
     def assert_variables(self, variables: Mapping[str, Any] | None = None, /, **more: Any) -> Self:
@@ -141,11 +150,14 @@ class Instance:
 
     def assert_incident(self, element_id: str | None = None, *, message: str = "") -> Self:
         """It has an open incident: at that element, and with that text in its message, where they are given."""
-        found = any(element_id in (None, each.element_id) and message in each.message for each in self.incidents)
+        found = any(
+            element_id in (None, incident.element_id) and message in incident.message for incident in self.incidents
+        )
         place, text = f" at {element_id!r}" * bool(element_id), f" that says {message!r}" * bool(message)
         return self._expect(found, f"to have an incident{place}{text}")
 
     def assert_no_incidents(self) -> Self:
+        """Neither it nor a process that it has called has an open incident."""
         return self._expect(not self.incidents, "to have no incidents")
 
     def describe(self) -> str:
@@ -163,14 +175,14 @@ class Instance:
             yield f"  join {gateway.id!r} waits for: {_listed(missing)}"
         steps = [
             step.element_id + " (interrupted)" * (step.event == "terminated")
-            for step in _whole_steps(record)
+            for step in _element_steps(record)
             if step.event in ("completed", "terminated")
         ]
         yield f"  path: {'... > ' * (len(steps) > _STEPS_SHOWN)}{' > '.join(steps[-_STEPS_SHOWN:]) or 'nothing yet'}"
         for incident in record.active_incidents[:_JOBS_SHOWN]:
             yield f"  incident at {incident.element_id!r}: {incident.error_type}: {incident.message}"
         unfinished = [job for job in record.jobs if job.ended is None or job.state is JobState.CANCELED]
-        for job in [each for each in unfinished if each.ended is None or each.key in self._errors][:_JOBS_SHOWN]:
+        for job in [job for job in unfinished if job.ended is None or job.key in self._errors][:_JOBS_SHOWN]:
             if job.state is JobState.ACTIVATABLE and not self._has_handler(job.type):
                 yield f"  job {job.type!r} has no handler: write one, or call mock_job({job.type!r})"
             elif job.state in _JOB_STATES:
@@ -186,14 +198,14 @@ class Instance:
             return False
 
     def _path(self) -> list[str]:
-        return [step.element_id for step in _whole_steps(self._record) if step.event in ("completed", "taken")]
+        return [step.element_id for step in _element_steps(self._record) if step.event in ("completed", "taken")]
 
     def _known(self, *element_ids: str) -> list[str]:
-        """With a typo, `assert_not_passed` could never fail."""
+        """The ids, once checked against the model. With a typo, `assert_not_passed` could never fail."""
         known = [*self._record.definition.element_ids, *self._record.definition.flow_ids]
-        for each in element_ids:
-            if each not in known:
-                raise HarnessError(f"{self.process_id!r} has no element {each!r}{suggestion(each, known)}")
+        for element_id in element_ids:
+            if element_id not in known:
+                raise HarnessError(f"{self.process_id!r} has no element {element_id!r}{suggestion(element_id, known)}")
         return list(element_ids)
 
     def _expect(self, holds: bool, what: str) -> Self:
@@ -205,15 +217,18 @@ class Instance:
 def with_called(record: _engine.Instance) -> list[_engine.Instance]:
     """The instance, and those that it has called and that still run."""
     found = [record]
-    for each in found:
+    for parent in found:
         found.extend(
-            child.instance for token in each.tokens for child in token.children.values() if child.instance is not each
+            child.instance
+            for token in parent.tokens
+            for child in token.children.values()
+            if child.instance is not parent
         )
     return found
 
 
-def _whole_steps(record: _engine.Instance) -> list[HistoryEntry]:
-    """Without the process itself, and without iterations, which have the id of their multi-instance."""
+def _element_steps(record: _engine.Instance) -> list[HistoryEntry]:
+    """The history without the process itself, and without the iterations of multi-instance elements."""
     bodies = {step.element_id for step in record.history if step.kind == _BODY}
     return [
         step

@@ -1,10 +1,11 @@
-"""Jobs that the test answers, in the place of another service or of the app's own handler."""
+"""Mocks of jobs: the test answers them in the place of another service, a connector or the app's own handler."""
 
 import copy
 import inspect
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from fastapi_zeebe._client.backends.camunda8.jobs import write_result
@@ -14,6 +15,7 @@ from fastapi_zeebe._model.job import HIDDEN
 from fastapi_zeebe._model.listeners import AdHocResult, UserTaskResult
 from fastapi_zeebe._model.outcomes import CHOSEN, BpmnError, Incident, Retry, Snooze
 from fastapi_zeebe._variables.encoding import Encoder
+from fastapi_zeebe.testing._connectors import ConnectorError, ConnectorTask, JobFailure
 from fastapi_zeebe.testing._errors import HarnessError
 from fastapi_zeebe.testing._runs import Settling
 
@@ -31,9 +33,14 @@ def _completion(encoder: Encoder, returned: Any) -> tuple[dict[str, Any], dict[s
     return as_sent(encoder, getattr(returned, "variables", None)), as_sent(encoder, write_result(returned))
 
 
-def as_shown(variables: dict[str, Any]) -> dict[str, Any]:
-    """A copy, since the engine's scopes share their values, without the library's own variables."""
+def as_shown(variables: Mapping[str, Any]) -> dict[str, Any]:
+    """Variables as a test sees them: without the library's own, and copied, since the engine's scopes share values."""
     return copy.deepcopy({name: value for name, value in variables.items() if name not in HIDDEN})
+
+
+def refuse_async(result: Any) -> None:
+    if inspect.iscoroutinefunction(result):
+        raise HarnessError("a mock answers at once, so its function cannot be async: use `def`")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +58,7 @@ class MockedJob:
 
 
 class MockJob(Settling):
-    """What `mock_job` returns.
+    """A mock of a job type, from `mock_job`, `mock_connector` or `mock_process`.
 
     Attributes:
         calls: Each delivery so far, the oldest first.
@@ -68,9 +75,8 @@ class MockJob(Settling):
         on_error: Callable[[int, BaseException, bool], None],
     ) -> None:
         if result is not None and error is not None:
-            raise HarnessError("mock_job takes a result or an error, not both")
-        if inspect.iscoroutinefunction(result):
-            raise HarnessError("a mock answers at once, so its function cannot be async: use `def`")
+            raise HarnessError("a mock takes a result or an error, not both")
+        refuse_async(result)
         self.calls: list[MockedJob] = []
         self._result = result if callable(result) else _completion(encoder, result)
         self._error = BpmnError(error) if isinstance(error, str) else error() if isinstance(error, type) else error
@@ -101,14 +107,17 @@ class MockJob(Settling):
             else:
                 self._engine.complete_job(job.key, variables, result=result)
                 return
-        meant = error is self._error or isinstance(error, CHOSEN)
-        self._on_error(job.key, error, meant)
-        self._report(job, error if meant else Incident(f"the mock raised {type(error).__name__}"))
+        is_intended = error is self._error or isinstance(error, (*CHOSEN, JobFailure))
+        self._on_error(job.key, error, is_intended)
+        self._report(job, error if is_intended else Incident(f"the mock raised {type(error).__name__}"))
 
     def _report(self, job: Job, error: BaseException) -> None:
         if isinstance(error, BpmnError):
             variables = as_sent(self._encoder, error.variables)
             self._engine.throw_error(job.key, error.code, error.message, variables=variables)
+        elif isinstance(error, JobFailure):
+            backoff = milliseconds(error.backoff)
+            self._engine.fail_job(job.key, error.retries, error.message, backoff=backoff, variables=error.variables)
         elif isinstance(error, Snooze):
             self._engine.fail_job(job.key, job.retries, backoff=milliseconds(error.after))
         else:
@@ -117,3 +126,24 @@ class MockJob(Settling):
             self._engine.fail_job(
                 job.key, retries, str(error) or type(error).__name__, backoff=milliseconds(after or 0)
             )
+
+
+def as_connector(
+    response: Any, error: str | ConnectorError | None, encoder: Encoder, now: Callable[[], datetime]
+) -> Callable[[MockedJob], dict[str, Any]]:
+    """A mock's function that treats a response, or a failure, as the connector runtime would."""
+    if response is not None and error is not None:
+        raise HarnessError("a mock takes a response or an error, not both")
+    refuse_async(response)
+
+    def answer(job: MockedJob) -> dict[str, Any]:
+        task = ConnectorTask(job.headers, job.retries, now())
+        if error is not None:
+            return task.failed(error if isinstance(error, ConnectorError) else ConnectorError(error))
+        try:
+            given = response(job) if callable(response) else response
+        except ConnectorError as raised:
+            return task.failed(raised)
+        return task.succeeded(as_sent(encoder, {"response": given})["response"])
+
+    return answer

@@ -44,6 +44,7 @@ class JobOutcome:
 
     @property
     def completed(self) -> bool:
+        """Whether the job was completed."""
         return self.status == "completed"
 
 
@@ -70,6 +71,6 @@ def outcome_of(run: WatchedRun, report: tuple[str, bytes] | None) -> JobOutcome:
         backoff=body.get("retryBackOff", 0) / 1000,
         denied_reason=result.get("deniedReason"),
         corrections=result.get("corrections") or {},
-        activated=[each["elementId"] for each in result.get("activateElements", ())],
+        activated=[activation["elementId"] for activation in result.get("activateElements", ())],
         **facts,
     )

@@ -15,7 +15,7 @@ from fastapi_zeebe._model.protocols import Handler
 
 
 class Settling:
-    """It takes effect at once. In an async test, awaiting it also waits for what it has set going."""
+    """The base of holds and mocks, which take effect at once. Awaiting one also waits until all is idle again."""
 
     _settle: Callable[[], Awaitable[None]]
 
@@ -25,7 +25,7 @@ class Settling:
 
 
 class Hold(Settling):
-    """Parks each job of a type that starts, until `release(type)`. It has its slot and its lease meanwhile."""
+    """A hold on a job type, from `hold`. Each job that starts is parked until `release`, with its slot and lease."""
 
     def __init__(self, job_type: str, settle: Callable[[], Awaitable[None]]) -> None:
         self.type = job_type

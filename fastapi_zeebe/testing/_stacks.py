@@ -16,7 +16,7 @@ _LIBRARIES = (_PACKAGE, sysconfig.get_path("purelib"), sysconfig.get_path("stdli
 def traceback_of(error: BaseException) -> str:
     """From the app's first frame on, or whole if it has none."""
     step = error.__traceback__
-    while step is not None and not _is_the_apps(step.tb_frame):
+    while step is not None and not _is_app_code(step.tb_frame):
         step = step.tb_next
     return "".join(traceback.format_exception(type(error), error, step or error.__traceback__)).rstrip()
 
@@ -28,7 +28,7 @@ def stack_of(coroutine: object) -> list[str]:
     while frame := getattr(step, "cr_frame", None):
         frames.append(frame)
         step = step.cr_await
-    return _described(frames)
+    return _format_app_frames(frames)
 
 
 def handler_threads() -> list[str]:
@@ -36,15 +36,17 @@ def handler_threads() -> list[str]:
     lines = []
     for top in sys._current_frames().values():
         frames = reversed([frame for frame, _ in traceback.walk_stack(top)])
-        above = itertools.dropwhile(lambda each: not each.f_code.co_filename.startswith(f"{_PACKAGE}_handlers"), frames)
-        lines += _described(list(above))
+        above = itertools.dropwhile(
+            lambda frame: not frame.f_code.co_filename.startswith(f"{_PACKAGE}_handlers"), frames
+        )
+        lines += _format_app_frames(list(above))
     return lines
 
 
-def _is_the_apps(frame: FrameType) -> bool:
+def _is_app_code(frame: FrameType) -> bool:
     return not frame.f_code.co_filename.startswith(_LIBRARIES)
 
 
-def _described(frames: list[FrameType]) -> list[str]:
-    own = ((each, each.f_lineno) for each in frames if _is_the_apps(each))
+def _format_app_frames(frames: list[FrameType]) -> list[str]:
+    own = ((frame, frame.f_lineno) for frame in frames if _is_app_code(frame))
     return [line.rstrip() for line in traceback.StackSummary.extract(own).format()]

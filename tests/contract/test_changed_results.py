@@ -88,27 +88,12 @@ class Keys(TypedDict):
     order_id: int
 
 
-class Typed(Plain):
-    @model_serializer
-    def keys(self) -> Keys:
-        return {"order_id": self.order_id}
-
-
 @pytest.mark.parametrize("annotation", [ByField, Nested])
 def test_a_serialiser_within_hides_only_its_own_names(annotation):
     def first() -> annotation: ...
 
     model = b.process("p", FIRST, decide("=theOrder.orderID = 1"), b.task("x", inputs={"y": "=the_order"}))
     assert misspelt({"first": first}, model) == [("x", "the_order", "theOrder")]
-
-
-def test_a_serialisers_keys_are_respelt_where_they_are_fields():
-    def first() -> Typed:
-        return Typed()
-
-    with Harness(app_of({"first": first})) as h:
-        assert h.run_job("first", {}).variables == {"orderId": 1}
-    assert misspelt({"first": first, "then": by_parameter}, MODEL) == []
 
 
 def in_camel_case(result):

@@ -1,6 +1,7 @@
 import ast
 import os
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,8 @@ from hypothesis import strategies as st
 
 from fastapi_zeebe._cli.files import write_scaffold
 from fastapi_zeebe._contract.scaffold.python import docstring, literal
+from fastapi_zeebe.testing import Harness
+from tests.agents.support import agent, weather
 from tests.contract.support import CAMUNDA_7
 from tests.support import bpmn as b
 from tests.support.needs import ROOT, shared
@@ -37,6 +40,13 @@ ORDER = b.process(
     ),
     b.service_task("again", "charge-payment", inputs={"orderId": "=1"}, outputs={"left": "=balance.amount"}),
     b.user_task("review", task_listeners=[("creating", "assign")]),
+)
+AD_HOC = b.process(
+    "p",
+    b.ad_hoc("plain", b.service_task("a"), type="choose", outputs={"total": "=sum"}),
+    agent(weather()),
+    b.ad_hoc("mixed", b.task("b"), type="both"),
+    b.service_task("both"),
 )
 
 
@@ -95,6 +105,7 @@ def test_awkward_models():
             "p", b.service_task("a"), b.exclusive("g", b.when("=isOk"), b.when("=is_ok"), b.otherwise())
         ),
         "huge.bpmn": b.process("p", b.service_task("a"), b.exclusive("g", b.when("=n > " + "9" * 400), b.otherwise())),
+        "ad_hoc.bpmn": AD_HOC,
         "seven.bpmn": CAMUNDA_7.format(code="X", header="url"),
     }
     skipped = dict(scaffold_and_test({name: model.encode() for name, model in models.items()}))
@@ -115,6 +126,14 @@ def test_what_the_model_tells_is_in_the_handlers():
     assert "HERE / '../order.bpmn'" in source
     assert "DECLINED" not in source  # One of the two tasks does not catch it.
     assert "assign" not in source
+
+
+def test_the_handler_of_an_ad_hoc_sub_process_ends_it():
+    Path("choice.bpmn").write_text(AD_HOC)
+    write_scaffold(["choice.bpmn"], Path(), [], force=False)
+    assert "instance.assert_completed()" in Path("test_choice_jobs.py").read_text()
+    with Harness(runpy.run_path("choice_jobs.py")["app"]) as h:
+        h.instance(h.client.start_process("p")).assert_completed().assert_variables(total="example")
 
 
 def test_decisions_that_are_named_are_deployed_too():

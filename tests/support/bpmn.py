@@ -118,7 +118,7 @@ def element(
     branches=(),
     **attributes,
 ):
-    """Any flow node. `extensions` come from `xml`; `attributes`, such as `name`, are written as they are."""
+    """Any flow node. `extensions` come from `xml`; `attributes`, such as `name` or `documentation`, are written out."""
     mappings = [
         xml(f"zeebe:{direction}", source=source, target=target)
         for direction, mapping in (("input", inputs), ("output", outputs))
@@ -457,15 +457,18 @@ class _Scope:
 
     def write(self, node):
         """Children stand in the order that BPMN's schema demands."""
+        attributes = dict(node.attributes)
+        documentation = attributes.pop("documentation", None)
         return xml(
             f"bpmn:{node.tag}",
+            documentation and xml("bpmn:documentation", text=documentation),
             _group("bpmn:extensionElements", node.extensions),
             *self.incoming.get(node.id, ()),
             *self.outgoing.get(node.id, ()),
             node.trigger and _write_trigger(node),
             node.loop,
             *node.content,
-            **{"id": node.id, "default": self.defaults.get(node.id), **node.attributes},
+            **{"id": node.id, "default": self.defaults.get(node.id), **attributes},
         )
 
 

@@ -94,6 +94,8 @@ class Engine:
         self.jobs: Mapping[int, Job] = runtime.jobs.by_key
         self.incidents: Mapping[int, Incident] = runtime.incidents
         self.user_tasks: Mapping[int, UserTask] = runtime.user_tasks.by_key
+        self.doubts: Sequence[str] = runtime.doubts
+        """Those of `warnings` that say where a cluster may act otherwise."""
         self.warnings: Sequence[str] = runtime.warnings
         """Things in the models that their author is unlikely to want, each once. They are also logged."""
         self._clock = runtime.clock

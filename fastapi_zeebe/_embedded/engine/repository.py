@@ -45,6 +45,8 @@ class Versions(Generic[R]):
 
     def __init__(self) -> None:
         self.by_key: dict[int, R] = {}
+        self.stand_ins: dict[tuple[str, str], R] = {}
+        """By tenant and id, a test's mock, which is used whatever version is the latest or is bound."""
         self._by_id: dict[tuple[str, str], list[R]] = {}
 
     def add(self, resource: R) -> None:
@@ -68,6 +70,8 @@ class Versions(Generic[R]):
             if found is None or found.deleted or found.tenant_id != tenant_id:
                 raise NotFound(f"Expected to find {what} with key '{key_or_id}', but none found")
             return found
+        if version <= 0 and (stand_in := self.stand_ins.get((tenant_id, key_or_id))):
+            return stand_in
         for found in self.newest_first(tenant_id, key_or_id):
             if version <= 0 or found.version == version:
                 return found
@@ -107,7 +111,7 @@ class Repository:
             if self._runtime.minor_version >= 10:
                 tag = self._runtime.expressions.text(tag, token)
             candidates = (version for version in candidates if version.version_tag == tag)
-        return next(candidates, None)
+        return versions.stand_ins.get((definition.tenant_id, resource_id)) or next(candidates, None)
 
     def deploy(self, files: Sequence[tuple[str, bytes]], tenant_id: str) -> Deployment:
         """All or nothing. If any file has changed, all get new versions, so that they can be bound to each other."""

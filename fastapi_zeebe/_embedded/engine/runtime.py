@@ -61,6 +61,7 @@ class Runtime:
         self.minor_version = LATEST_MINOR_VERSION
         """Where releases of Camunda 8 differ, the engine follows this one."""
         self.warnings: list[str] = []
+        self.doubts: list[str] = []
         self.cluster_variables = ClusterVariables()
         self.expressions = Expressions(self)
         self.tokens: dict[int, Token] = {}
@@ -132,11 +133,13 @@ class Runtime:
         token.incidents += (incident,)
         self.instances.changed(token.instance)
 
-    def warn(self, text: str) -> None:
+    def warn(self, text: str, *, cluster_may_differ: bool = False) -> None:
         """Report, once, something that a model's author is unlikely to want. The text holds no variable's value."""
         if text not in self.warnings:
             self.warnings.append(text)
             _logger.warning("%s", text)
+            if cluster_may_differ:
+                self.doubts.append(text)
 
     def close_incident(self, incident: Incident) -> None:
         incident.active = False

@@ -58,7 +58,8 @@ def _arrange(function: Any, labels: Labels, values: list[Any]) -> list[Any] | No
     if type(function) is not Function:
         return None
     if labels is None:
-        return values if len(values) == len(function.parameters) else None
+        missing = len(function.parameters) - len(values)
+        return values + [None] * missing if 0 <= missing <= function.optional else None
     named = dict(zip(labels, values, strict=True))
     return [named.get(name) for name in function.parameters] if named.keys() <= set(function.parameters) else None
 

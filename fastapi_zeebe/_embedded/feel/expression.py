@@ -12,7 +12,7 @@ from fastapi_zeebe._embedded.feel.errors import FeelError, FeelSyntaxError
 from fastapi_zeebe._embedded.feel.grammar import Node, read
 from fastapi_zeebe._embedded.feel.run import Code, Run, Scope
 from fastapi_zeebe._embedded.feel.unary_tests import INPUT, compile_cell
-from fastapi_zeebe._embedded.feel.values import to_decimal
+from fastapi_zeebe._embedded.feel.values import Function, to_decimal
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,13 +25,19 @@ class Expression:
     code: Code = field(repr=False, compare=False)
 
     def evaluate(
-        self, variables: Mapping[str, Any], *, now: datetime | None = None, warnings: list[str] | None = None
+        self,
+        variables: Mapping[str, Any],
+        *,
+        now: datetime | None = None,
+        warnings: list[str] | None = None,
+        functions: Mapping[str, Function] | None = None,
     ) -> Any:
         """The result, which may share lists and contexts with `variables`; `to_json` makes a copy.
 
         What fails gives None and adds to `warnings`. A failed `assert()` or a passed limit raises `FeelError`.
+        `functions` may be called besides the built-in ones.
         """
-        return execute(self.code, Run(variables, now, warnings), {})
+        return execute(self.code, Run(variables, now, warnings), dict(functions) if functions else {})
 
 
 @dataclass(frozen=True, slots=True)

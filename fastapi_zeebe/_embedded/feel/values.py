@@ -39,6 +39,8 @@ class Range:
 class Function:
     parameters: tuple[str, ...]
     invoke: Callable[[Sequence[Any]], Any]
+    optional: int = 0
+    """How many of the last parameters a positional call may leave out. They are then null."""
 
 
 _KINDS: dict[type, str] = {

@@ -26,7 +26,8 @@ class BadArguments(Exception):
 def validated_arguments(tool: ToolDefinition, given: Mapping[str, Any] | str | None) -> dict[str, Any]:
     """The arguments as plain JSON. Raises `BadArguments`, or `InvalidVariables` if the tool's own schema is broken."""
     try:
-        arguments = from_json(given if isinstance(given, str) else to_json(given), allow_inf_nan=False) if given else {}
+        text = given.encode() if isinstance(given, str) else to_json(given)
+        arguments = from_json(text, allow_inf_nan=False) if given else {}
     except ValueError as error:
         raise BadArguments(f"The arguments are not valid JSON: {error}") from None
     if not isinstance(arguments, dict):

@@ -44,7 +44,8 @@ class Exclusive(_Choice):
             self.runtime.warn(
                 f"At the exclusive gateway '{token.element.id}' of '{token.instance.process_id}', the conditions of "
                 f"'{first.id}' and '{second.id}' are both true. The embedded engine takes the first, but a cluster "
-                "may take the other. Make the conditions exclude each other."
+                "may take the other. Make the conditions exclude each other.",
+                cluster_may_differ=True,
             )
         return [first]
 
