@@ -13,7 +13,6 @@ import socket
 import sys
 import time
 import traceback
-from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -26,6 +25,8 @@ from sqlalchemy.ext.asyncio import AsyncSession, async_sessionmaker, create_asyn
 from sqlalchemy.orm import Session
 
 from fastapi_zeebe import Backoff, Zeebe
+from fastapi_zeebe._client.http.httpx import HttpxTransport
+from fastapi_zeebe._client.http.pool import PoolTransport
 from fastapi_zeebe.sql import SqlStore
 
 SEARCH_LAG = 6  # Longer than a lease, so that a dead relay's starts are searched for too early.
@@ -104,7 +105,7 @@ def make_app(url, folder, passing):
 
     app = FastAPI()
     app.include_router(zeebe.router)
-    app.include_router(spying(zeebe, engine, passing).router)
+    app.include_router(spying(engine, passing).router)
 
     @app.put("/orders/{number}")
     async def place(number: int, session: Db):
@@ -124,7 +125,7 @@ def make_app(url, folder, passing):
     return app
 
 
-def spying(zeebe, engine, passing):
+def spying(engine, passing):
     """Calls `passing` at each step that is inside the library."""
 
     @event.listens_for(engine.sync_engine, "after_cursor_execute")
@@ -151,24 +152,23 @@ def spying(zeebe, engine, passing):
         committed = {"route: rows inserted": "route: committed", "job: result stored": "job: committed"}
         passing("relay: claim committed" if last == "relay: rows claimed" else committed.get(last))
 
-    @asynccontextmanager
-    async def lifespan(app):
-        transport = zeebe.client._link.get().transport
-        send = transport.send
+    def spy_on(transport_class):
+        send = transport_class.send
 
-        async def spy(method, url, headers, body, timeout):
+        async def spy(self, method, url, headers, body, timeout):
             who, what = CALLS.get(url.rpartition("/")[2], ("", ""))
             passing(f"{who}: before {what}")
             if what == "a start":
                 body = json.dumps(json.loads(body) | {"sent_at": time.time()}).encode()
-            response = await send(method, url, headers, body, timeout)
+            response = await send(self, method, url, headers, body, timeout)
             passing(f"{who}: after {what}")
             return response
 
-        transport.send = spy
-        yield
+        transport_class.send = spy
 
-    return FastAPI(lifespan=lifespan)
+    spy_on(PoolTransport)
+    spy_on(HttpxTransport)
+    return FastAPI()
 
 
 def live(url, folder, descriptor, life):
