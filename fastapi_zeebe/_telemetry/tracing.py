@@ -1,11 +1,21 @@
 """Spans, and the variables that carry a trace through a process."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 from opentelemetry import context, trace
-from opentelemetry.trace import Link, Span, SpanKind, StatusCode, TracerProvider
+from opentelemetry.trace import (
+    Link,
+    NonRecordingSpan,
+    Span,
+    SpanContext,
+    SpanKind,
+    StatusCode,
+    TraceFlags,
+    TracerProvider,
+)
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from fastapi_zeebe._model.events import RunRecord
@@ -15,6 +25,7 @@ from fastapi_zeebe._model.outcomes import Fail, ThrowError
 # Not the app's global propagator, which would write baggage into the process.
 _W3C = TraceContextTextMapPropagator()
 _NO_PARENT = context.Context()
+_USUAL_TRACEPARENT = re.compile(r"00-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-([0-9a-f]{2})")
 
 
 class Tracing:
@@ -29,7 +40,8 @@ class Tracing:
 
     def refresh(self) -> None:
         """An app may set its provider late. Until it does, a job pays nothing for tracing."""
-        if not self.enabled:
+        # A peek comes first, because the public call reads the environment, which is too slow for each poll.
+        if not self.enabled and (self._provider or getattr(trace, "_TRACER_PROVIDER", True)):
             provider = self._provider or trace.get_tracer_provider()
             self.enabled = not isinstance(provider, trace.ProxyTracerProvider | trace.NoOpTracerProvider)
 
@@ -140,8 +152,12 @@ def stay_quiet() -> None:
 
 
 def _extract(values: Any) -> context.Context | None:
-    if not values or not isinstance(values, (dict, Mapping)) or TRACEPARENT not in values:
+    # Anyone may have written these variables, so they can be of any type.
+    if not values or not isinstance(values, (dict, Mapping)) or not isinstance(parent := values.get(TRACEPARENT), str):
         return None
-    # Anyone may have written these variables, and the propagator takes text only.
-    headers = {name: value for name in (TRACEPARENT, TRACESTATE) if isinstance(value := values.get(name), str)}
-    return _W3C.extract(headers, _NO_PARENT) or None
+    if isinstance(state := values.get(TRACESTATE), str):
+        return _W3C.extract({TRACEPARENT: parent, TRACESTATE: state}, _NO_PARENT) or None
+    if usual := _USUAL_TRACEPARENT.fullmatch(parent):  # The propagator takes twice as long over it.
+        remote = SpanContext(int(usual[1], 16), int(usual[2], 16), True, TraceFlags(int(usual[3], 16)))
+        return trace.set_span_in_context(NonRecordingSpan(remote), _NO_PARENT)
+    return _W3C.extract({TRACEPARENT: parent}, _NO_PARENT) or None

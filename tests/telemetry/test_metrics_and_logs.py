@@ -1,11 +1,14 @@
 import asyncio
 import logging
 import pickle
+import subprocess
+import sys
 
 import pytest
 
 from fastapi_zeebe import BpmnError, CircuitBreaker, Defer, Incident, Retry, Snooze, Zeebe
 from tests.support.bpmn import process, service_task
+from tests.support.needs import ROOT
 from tests.support.running import until
 from tests.support.stage import all_completed
 
@@ -43,6 +46,7 @@ async def test_each_outcome_is_counted_under_a_few_fixed_labels(stage, telemetry
         "bpmn_errors": 1,
         "handed_back": 1,
         "deferred": 1,
+        "replaced": 0,
         "leases_lost": 1,
     }
     assert sum(point.count for point in points["messaging.process.duration"]) == 8
@@ -116,3 +120,29 @@ async def test_every_record_made_during_a_job_has_its_fields(stage, telemetry, c
     assert (closing.outcome, closing.duration > 0) == ("completed", True)
     assert (own.tenant_id, own.job_type) == ("mine", "pay")
     assert not hasattr(outside, "job_key")
+
+
+LATE_PROVIDERS = """
+from opentelemetry import metrics, trace
+from fastapi_zeebe import Zeebe
+from fastapi_zeebe.testing import Harness
+from tests.support.needs import ROOT
+from tests.support.running import app_with
+from tests.telemetry.conftest import Telemetry
+
+zeebe, telemetry = Zeebe(), Telemetry()
+zeebe.job("a")(lambda: None)
+with Harness(app := app_with(zeebe)) as h:
+    h.run_job("a")
+    metrics.set_meter_provider(telemetry.settings["meter_provider"])
+    trace.set_tracer_provider(telemetry.settings["tracer_provider"])
+    h.run_job("a")
+with Harness(app) as h:
+    h.run_job("a")
+print(telemetry.points()["zeebe.jobs.completed"][0].value, len(telemetry.spans))
+"""
+
+
+def test_global_providers_that_are_set_late_are_used_from_then_on():
+    done = subprocess.run([sys.executable, "-c", LATE_PROVIDERS], cwd=ROOT, capture_output=True, text=True, check=False)
+    assert done.stdout.split() == ["2", "2"], done.stderr
