@@ -47,6 +47,7 @@ nav:
   - Write:
       - handlers.md
       - listeners.md
+      - agents.md
       - cpu-heavy-jobs.md
       - client.md
       - database.md

@@ -51,6 +51,7 @@ MEASUREMENTS = [
 SCRIPTS = [
     script("engine", "The embedded engine"),
     script("harness", "Tests with the harness"),
+    script("agents", "One turn of an agent"),
     script("cli", "Each command of the command line"),
     script("sql", "once and the relay, on PostgreSQL"),
 ]
