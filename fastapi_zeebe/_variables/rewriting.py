@@ -10,9 +10,14 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from pydantic_core import PydanticSerializationError, PydanticSerializationUnexpectedValue, SchemaSerializer
+from pydantic_core import (
+    PydanticSerializationError,
+    PydanticSerializationUnexpectedValue,
+    SchemaSerializer,
+    SchemaValidator,
+)
 
-from fastapi_zeebe._variables.kinds import SECRETS, is_safe_to_iterate
+from fastapi_zeebe._variables.kinds import SECRETS, is_record, is_safe_to_iterate, scalar
 from fastapi_zeebe._variables.markers import FieldName, Refusal, Sealed, declared_names, tag_for
 from fastapi_zeebe._variables.schemas import (
     RECORDS,
@@ -31,6 +36,7 @@ _CLASSES = ("model", "dataclass")
 _UNTYPED = ("any", "function-plain", "is-instance", "is-subclass", "callable", "call")
 _MAPPINGS = ("dict", "frozendict", "ordered-dict", "counter")
 _COLLECTIONS = ("list", "deque", "set", "frozenset", "generator")
+_SINGLE_VALUES = ("bool", "int", "float", "decimal", "str", "bytes", "date", "datetime", "time", "timedelta", "uuid")
 _OTHER_TYPE = "the value is not of the declared type"
 _IN_EVERY_MODE = {"json": "always", "json-unless-none": "unless-none"}
 # By kind of value, the settings with which a model chooses a JSON form of its own for it.
@@ -83,6 +89,8 @@ class Rewriter:
             return _instead(Sealed)
         if kind in RECORDS:
             return self._record(schema, config)
+        if kind == "union":
+            return map_children(schema, partial(self._member, config=config))
         if kind == "json-or-python":
             return self.rewrite(schema["json_schema"], config)
         if settings := {name: config[name] for name in _FORM_SETTINGS.get(kind, ()) if name in config}:
@@ -185,6 +193,17 @@ class Rewriter:
         copy = self.rewrite(schema, config)
         return _around(_guard, copy) if self._careful and schema["type"] != "named-tuple-field" else copy
 
+    def _member(self, schema: Schema, config: Schema) -> Schema:
+        """Pydantic gives any value to the first member that has a serialiser, so `str` would take a model too."""
+        copy = self.rewrite(schema, config)
+        if copy["type"] not in ("any", "definition-ref") or self._shape.holds_records(schema):
+            return copy
+        declared = self._shape.definitions[schema["schema_ref"]] if "schema_ref" in schema else schema
+        if declared["type"] in _SINGLE_VALUES:  # Not behind a validator, which may have changed the value's type.
+            validator = SchemaValidator({"type": declared["type"], "strict": True})
+            return _around(partial(_only_if, validator.isinstance_python), copy)
+        return _around(partial(_only_if, lambda value: not is_record(value)), copy)
+
     def _require_care(self) -> None:
         if not self._careful:
             raise NeedsCare
@@ -271,7 +290,17 @@ def _each_item(value: Any, handler: _Handler) -> Sealed:
     return Sealed(map(handler, value))
 
 
+def _only_if(accepts: Callable[[Any], bool], value: Any, handler: _Handler) -> Sealed:
+    if not accepts(value):
+        raise PydanticSerializationUnexpectedValue(_OTHER_TYPE)
+    return Sealed(handler(value))
+
+
 def _in_own_form(serializer: SchemaSerializer, value: Any, handler: _Handler) -> Any:
+    try:
+        scalar(value)  # Pydantic would write a look-alike without a word.
+    except Refusal as refusal:
+        return refusal
     return serializer.to_python(handler(value), mode="json")
 
 

@@ -136,6 +136,14 @@ def test_what_has_one_meaning_is_sent(make, sent, place):
     assert run(lambda: place(make())).variables == {"theValue": sent}
 
 
+def test_a_look_alike_is_refused_where_a_model_has_a_form_of_its_own_for_dates():
+    class Stamped(BaseModel, ser_json_temporal="seconds"):
+        seen_at: datetime
+
+    assert run(lambda: Stamped(seen_at=5)).variables == {"seenAt": 5}
+    assert "'seenAt' cannot be sent" in run(lambda: Stamped.model_construct(seen_at=NotATime(1, 1, 1))).message
+
+
 def test_encoding_leaves_the_handlers_own_objects_as_they_were():
     kept = {"prices": [Decimal("1.5")], "days": {"first": date(2027, 1, 2)}}
     for result in (kept, Holder(the_value=kept)):

@@ -11,6 +11,7 @@ import pytest
 from pydantic import (
     BaseModel,
     Field,
+    IPvAnyAddress,
     PlainSerializer,
     RootModel,
     SecretStr,
@@ -253,6 +254,10 @@ def by_mode(value, info):
         (Annotated[SecretStr, PlainSerializer(SecretStr.get_secret_value)], SecretStr("meant"), "meant"),
         (Iterable[Line], (ONE, Private(unit_price=2)), [{"unitPrice": 1}, {"unitPrice": 2}]),
         (Voucher | Line, Private(unit_price=1), {"unitPrice": 1}),
+        (Exact | Line, ONE, {"unitPrice": 1}),
+        (Cents | int, 5, 5),
+        (int | Cents, Decimal(5), "5.00"),
+        (IPvAnyAddress | Line, ONE, {"unitPrice": 1}),
         (Wrapped | Line, ONE, {"unitPrice": 1}),
         (SerializeAsAny[Line], Private(unit_price=1), {"unitPrice": 1, "ourCost": 1}),
         (list[Line], [VOUCHER, Private(unit_price=1), {"a_b": 1}], [{"faceValue": 5}, {"unitPrice": 1}, {"a_b": 1}]),
