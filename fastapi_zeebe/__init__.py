@@ -1,7 +1,23 @@
 """Camunda 8 (Zeebe) job workers inside a FastAPI service."""
 
 from fastapi_zeebe._app.extension import Zeebe, get_client, get_zeebe
+from fastapi_zeebe._client.api.documents import Download
+from fastapi_zeebe._client.api.searches import Search
+from fastapi_zeebe._client.blocking import BlockingClient, BlockingSearch
 from fastapi_zeebe._client.client import ZeebeClient
+from fastapi_zeebe._client.document import Document
+from fastapi_zeebe._client.rows import (
+    ElementInstanceRow,
+    IncidentRow,
+    JobRow,
+    MessageSubscriptionRow,
+    Page,
+    ProcessDefinitionRow,
+    ProcessInstanceRow,
+    ProcessStatus,
+    UserTaskRow,
+    VariableRow,
+)
 from fastapi_zeebe._handlers.agents.definitions import ToolDefinition
 from fastapi_zeebe._handlers.agents.tools import AdHocTools, ToolCall, ToolResult
 from fastapi_zeebe._handlers.markers import TaskHeader, Variable, Variables
@@ -11,6 +27,7 @@ from fastapi_zeebe._model.errors import (
     Conflict,
     EngineRejected,
     EngineUnavailable,
+    InvalidCursor,
     InvalidVariables,
     NotFound,
     OutcomeUnknown,
@@ -23,42 +40,72 @@ from fastapi_zeebe._model.job import Job, current_job
 from fastapi_zeebe._model.listeners import AdHocResult, UserTask, UserTaskResult
 from fastapi_zeebe._model.options import Backoff, CircuitBreaker, RateLimit
 from fastapi_zeebe._model.outcomes import BpmnError, Defer, Incident, Retry, Snooze
-from fastapi_zeebe._model.results import ProcessInstance
+from fastapi_zeebe._model.results import (
+    Decision,
+    Deployment,
+    Form,
+    Message,
+    ProcessDefinition,
+    ProcessInstance,
+    Topology,
+)
 from fastapi_zeebe._settings.settings import ZeebeSettings
 
 __all__ = [
     "AdHocResult",
     "AdHocTools",
     "Backoff",
+    "BlockingClient",
+    "BlockingSearch",
     "BpmnError",
     "CircuitBreaker",
     "ConfigurationError",
     "Conflict",
+    "Decision",
     "DecisionHandle",
     "Defer",
+    "Deployment",
+    "Document",
+    "Download",
+    "ElementInstanceRow",
     "EngineRejected",
     "EngineUnavailable",
+    "Form",
     "Health",
     "Incident",
+    "IncidentRow",
+    "InvalidCursor",
     "InvalidVariables",
     "Job",
     "JobRouter",
+    "JobRow",
+    "Message",
     "MessageHandle",
+    "MessageSubscriptionRow",
     "NotFound",
     "OutcomeUnknown",
+    "Page",
+    "ProcessDefinition",
+    "ProcessDefinitionRow",
     "ProcessHandle",
     "ProcessInstance",
+    "ProcessInstanceRow",
+    "ProcessStatus",
     "RateLimit",
     "Retry",
+    "Search",
     "Snooze",
     "TaskHeader",
     "ToolCall",
     "ToolDefinition",
     "ToolResult",
+    "Topology",
     "Unauthorized",
     "UserTask",
     "UserTaskResult",
+    "UserTaskRow",
     "Variable",
+    "VariableRow",
     "Variables",
     "Zeebe",
     "ZeebeClient",

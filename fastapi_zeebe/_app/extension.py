@@ -2,17 +2,18 @@
 
 import asyncio
 import contextvars
-from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Sequence
 from concurrent.futures import Future
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, HTTPException, params
+from fastapi import APIRouter, Depends, params
 from starlette.requests import HTTPConnection
 
 from fastapi_zeebe._app.lifespan import Lifespan
 from fastapi_zeebe._app.probes import add_probes, refuse_clashes
+from fastapi_zeebe._app.route_errors import errors_as_responses
 from fastapi_zeebe._app.signals import holding_signals
 from fastapi_zeebe._client.client import ZeebeClient
 from fastapi_zeebe._client.connection import Connection, Link
@@ -23,7 +24,7 @@ from fastapi_zeebe._handlers.plan import Host, Plan
 from fastapi_zeebe._handlers.router import Declaration, JobRouter
 from fastapi_zeebe._handlers.signature import around_of
 from fastapi_zeebe._model.clock import Clock
-from fastapi_zeebe._model.errors import ConfigurationError, EngineUnavailable, needs_extra
+from fastapi_zeebe._model.errors import ConfigurationError, needs_extra
 from fastapi_zeebe._model.health import Health
 from fastapi_zeebe._model.job import running_job
 from fastapi_zeebe._model.options import lasting, suggestion
@@ -183,7 +184,7 @@ class Zeebe(JobRouter):
                 "the whole request: where a route needs both, take each one's `.client` from Depends(zeebe)"
             )
         connection.scope[_CHOSEN] = self
-        with _unavailable_as_503(connection):
+        with errors_as_responses(connection):
             yield self
 
     def _plans(self, app: Any) -> list[Plan]:
@@ -336,8 +337,12 @@ async def get_zeebe(connection: HTTPConnection) -> Zeebe:
 async def get_client(
     connection: HTTPConnection, zeebe: Annotated[Zeebe, Depends(get_zeebe)]
 ) -> AsyncIterator[ZeebeClient]:
-    """The app's client, as a dependency. In a route, an `EngineUnavailable` that nothing handles becomes a 503."""
-    with _unavailable_as_503(connection):
+    """The app's client, as a dependency.
+
+    In a route, some errors that the app neither catches nor handles become answers. `EngineUnavailable` is 503. A
+    `NotFound` or a `Conflict` about one instance, user task or document is 404 or 409. `InvalidCursor` is 400.
+    """
+    with errors_as_responses(connection):
         yield zeebe.client
 
 
@@ -345,19 +350,6 @@ def _extensions(connection: HTTPConnection) -> list[Zeebe]:
     # A mounted app has no lifespan of its own, but gets the outer app's state.
     outer = connection.scope.get("state", {}).get(_EXTENSIONS, ())
     return list(getattr(connection.app.state, _EXTENSIONS, outer))
-
-
-@contextmanager
-def _unavailable_as_503(connection: HTTPConnection) -> Iterator[None]:
-    try:
-        yield
-    except EngineUnavailable as error:
-        handled = any(
-            each in connection.app.exception_handlers for each in type(error).__mro__ if each is not Exception
-        )
-        if handled or running_job.get() is not None or connection.scope["type"] != "http":
-            raise
-        raise HTTPException(503, "The workflow engine is unavailable", {"Retry-After": "1"}) from error
 
 
 def _open_coordinator(settings: ZeebeSettings, clock: Clock) -> Coordinator:

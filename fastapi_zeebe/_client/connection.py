@@ -1,8 +1,8 @@
 """All that an open client holds."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, TypeAlias, TypeVar
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 from urllib.parse import urlsplit
 
 from fastapi_zeebe._client.access import Access
@@ -15,6 +15,7 @@ from fastapi_zeebe._client.http.transports import open_transport
 from fastapi_zeebe._client.retries import with_retries
 from fastapi_zeebe._model.errors import ConfigurationError
 from fastapi_zeebe._model.protocols import Transport
+from fastapi_zeebe._model.runtime import current_runtime
 from fastapi_zeebe._settings.settings import EMBEDDED, ZeebeSettings
 from fastapi_zeebe._telemetry.tracing import Tracing
 from fastapi_zeebe._variables.encoding import Encoder
@@ -29,12 +30,20 @@ Backend: TypeAlias = "Camunda8 | Camunda7"
 
 
 class Connection:
-    """An open connection to one engine. It belongs to one event loop."""
+    """An open connection to one engine. It belongs to one event loop.
+
+    Attributes:
+        waiting_reads: How many reads by key are waiting for the search to catch up.
+    """
 
     def __init__(
         self, settings: ZeebeSettings, transport: Transport | None = None, loop: asyncio.AbstractEventLoop | None = None
     ) -> None:
         self.settings = settings
+        runtime = current_runtime.get()
+        self.clock = runtime.clock
+        self._pause = runtime.pause
+        self.waiting_reads = 0
         self.loop = loop or asyncio.get_running_loop()
         self.transport = transport or open_transport(settings)
         self.access = Access(choose_auth(settings, self.transport))
@@ -44,14 +53,24 @@ class Connection:
 
     async def repeat(self, attempt: Callable[[], Awaitable[_T]], *, idempotent: bool) -> _T:
         """Make one of the client's calls on the connection's event loop, with retries."""
-        call = with_retries(attempt, idempotent=idempotent, timeout=self.settings.request_timeout)
+        return await self._on_loop(with_retries(attempt, idempotent=idempotent, timeout=self.settings.request_timeout))
+
+    async def pause(self, seconds: float) -> None:
+        """Sleep while the engine's search catches up."""
+
+        async def sleep() -> None:
+            await self._pause(seconds)
+
+        await self._on_loop(sleep())
+
+    async def _on_loop(self, work: Coroutine[Any, Any, _T]) -> _T:
         if asyncio.get_running_loop() is not self.loop:  # As with `asyncio.run` in a `def` handler.
-            return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(call, self.loop))
-        return await call
+            return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self.loop))
+        return await work
 
 
 class Link:
-    """Joins a client to its connection, which exists only during a lifespan or an `async with`."""
+    """A client's reference to its connection, which exists only during a lifespan or an `async with`."""
 
     def __init__(self, hint: str) -> None:
         self.connection: Connection | None = None

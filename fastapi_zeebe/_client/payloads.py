@@ -39,8 +39,3 @@ def encode_payload(target: str | Handle, payload: Any, encoder: Encoder) -> dict
 @lru_cache(maxsize=256)
 def decoder_for(annotation: Any, camel: bool, *, either_spelling: bool = False) -> Decoder:
     return Decoder(annotation, camel=camel, for_results=either_spelling)
-
-
-def variable_names(decoder: Decoder) -> list[str]:
-    """The variables to fetch for a model, in both spellings. An empty list stands for all of them."""
-    return sorted({name for spellings in (decoder.fields() or {}).items() for name in spellings})

@@ -34,6 +34,13 @@ class InvalidVariables(ZeebeError, ValueError):
     """Variables do not validate, or cannot be sent intact. The message names them, and never a value."""
 
 
+class InvalidCursor(ZeebeError, ValueError):
+    """The `after` of a page is not a cursor of that search. A route that does not catch this answers 400."""
+
+    def __init__(self, message: str = "`after` is not the `next` cursor of a page of this search") -> None:
+        super().__init__(message)
+
+
 class VariableNotFetched(ConfigurationError, KeyError):
     """`job.variables` was asked for a name that is not on the handler's fetch list."""
 
@@ -86,7 +93,14 @@ class OutcomeUnknown(ZeebeError):
 
 
 class EngineRejected(ZeebeError):
-    """The engine refused the call, and would refuse it again. `status`, `title` and `detail` are its own."""
+    """The engine refused the call, and would refuse it again. `status`, `title` and `detail` are its own.
+
+    Attributes:
+        subject: "process instance", "user task" or "document", if this is a `NotFound` or a `Conflict` about one of
+            these. A route that does not catch such an error answers 404 or 409.
+    """
+
+    subject: str | None = None
 
     def __init__(self, message: str, status: int = 400, title: str = "", detail: str = "") -> None:
         super().__init__(message)

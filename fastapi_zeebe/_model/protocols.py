@@ -1,6 +1,6 @@
 """The seams between the layers, other than the backend."""
 
-from collections.abc import Awaitable, Callable, Collection, Mapping
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Collection, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
@@ -26,6 +26,11 @@ class Transport(Protocol):
     async def send(
         self, method: str, url: str, headers: Mapping[str, str], body: bytes, timeout: float
     ) -> Response: ...
+
+    def stream(
+        self, method: str, url: str, headers: Mapping[str, str], body: AsyncIterable[bytes] | None, timeout: float
+    ) -> AbstractAsyncContextManager[tuple[int, AsyncIterator[bytes]]]:
+        """Gives the answer's status and its chunks. `timeout` applies to each read and each write."""
 
     async def aclose(self) -> None: ...
 

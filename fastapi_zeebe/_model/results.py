@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from fastapi_zeebe._model.names import to_camel
-
 
 @dataclass(frozen=True, kw_only=True)
 class _Answer:
@@ -14,7 +12,7 @@ class _Answer:
 
 @dataclass(frozen=True, kw_only=True)
 class ProcessInstance(_Answer):
-    """`variables` is filled by `start_process_and_wait`, `state` and `has_incident` by a search."""
+    """A process instance that was just started. Only `start_process_and_wait` fills its `variables`."""
 
     key: str
     process_id: str
@@ -22,14 +20,12 @@ class ProcessInstance(_Answer):
     process_definition_key: str
     tenant_id: str
     business_id: str | None = None
-    state: str | None = None
-    has_incident: bool = False
     variables: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Message:
-    """`duplicate` says that the engine already had a message with this id, and dropped this one."""
+    """A message that was sent. `duplicate` says that the engine dropped it, since it already had one with this id."""
 
     key: str | None
     id: str | None = None
@@ -39,6 +35,8 @@ class Message:
 
 @dataclass(frozen=True, kw_only=True)
 class ProcessDefinition(_Answer):
+    """One version of a process, as a deployment reports it."""
+
     key: str
     process_id: str
     version: int
@@ -48,6 +46,8 @@ class ProcessDefinition(_Answer):
 
 @dataclass(frozen=True, kw_only=True)
 class Deployment(_Answer):
+    """The result of `deploy`, with the version that each of its processes now has."""
+
     key: str
     tenant_id: str
     processes: Sequence[ProcessDefinition]
@@ -55,12 +55,16 @@ class Deployment(_Answer):
 
 @dataclass(frozen=True, kw_only=True)
 class Decision(_Answer):
+    """The result of evaluating a DMN decision."""
+
     decision_id: str
     output: Any = field(repr=False)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Topology(_Answer):
+    """The version and size of the cluster."""
+
     gateway_version: str
     cluster_size: int = 1
     partitions_count: int = 1
@@ -68,22 +72,10 @@ class Topology(_Answer):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Found(_Answer):
-    """A row of a search. Each field of the engine's row is also an attribute, spelt as in Python."""
+class Form:
+    """A Camunda form. Its `schema` is what the form-js viewer renders. Camunda 7 tells no `key` or `version`."""
 
-    key: str
-    process_instance_key: str | None = None
-    element_id: str | None = None
-    state: str | None = None
-
-    def __getattr__(self, name: str) -> Any:
-        try:
-            return self.__dict__["raw"][to_camel(name)]
-        except KeyError:
-            raise AttributeError(name) from None
-
-
-@dataclass(frozen=True, kw_only=True)
-class FoundVariable(Found):
-    name: str
-    value: Any = field(repr=False)
+    form_id: str
+    schema: dict[str, Any] = field(repr=False)
+    key: str | None = None
+    version: int | None = None

@@ -7,15 +7,20 @@ from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
 from sqlalchemy.orm import Session
+from typing_extensions import TypeVar
 
+from fastapi_zeebe._client.payloads import encode_payload, name_of
 from fastapi_zeebe._model.clock import Clock, Duration, seconds
 from fastapi_zeebe._model.errors import ConfigurationError, InvalidVariables, NoCounterpart
+from fastapi_zeebe._model.handles import MessageHandle, ProcessHandle
 from fastapi_zeebe._model.job import running_job
 from fastapi_zeebe._telemetry.tracing import carrier
 from fastapi_zeebe._variables.encoding import Encoder, enum_value
 from fastapi_zeebe.sql import _stored
 from fastapi_zeebe.sql._schema import AT_ONCE, EVENT, MESSAGE, START
 from fastapi_zeebe.sql._transaction import Destination, add_row
+
+_Input = TypeVar("_Input", default=Any)
 
 Id: TypeAlias = str | int | uuid.UUID
 
@@ -57,8 +62,8 @@ class Outbox:
 
     def start_process(
         self,
-        process_id: str,
-        variables: Any = None,
+        process_id: str | ProcessHandle[_Input, Any],
+        variables: _Input | None = None,
         *,
         business_id: Id | None = None,
         version: int | None = None,
@@ -73,18 +78,23 @@ class Outbox:
             raise NoCounterpart("this engine has no counterpart of an instance's tags")
         business = _optional(business_id, "business_id")
         payload = {
-            "variables": self._writing.encoder.variables(variables),
+            "variables": encode_payload(process_id, variables, self._writing.encoder),
             "business_id": business,
             "version": None if version is None else _positive(version, "version"),
             "tags": tags,
         }
-        return self._add(START, _text(process_id, "process_id"), _optional(aggregate, "aggregate") or business, payload)
+        return self._add(
+            START,
+            _text(name_of(process_id, ProcessHandle), "process_id"),
+            _optional(aggregate, "aggregate") or business,
+            payload,
+        )
 
     def publish_message(
         self,
-        name: str,
+        name: str | MessageHandle[_Input],
         correlation_key: Id = "",
-        variables: Any = None,
+        variables: _Input | None = None,
         *,
         time_to_live: Duration = 3600,
         message_id: Id | None = None,
@@ -94,12 +104,17 @@ class Outbox:
         key = "" if correlation_key == "" else _text(correlation_key, "correlation_key")
         given_id = _optional(message_id, "message_id")
         payload = {
-            "variables": self._writing.encoder.variables(variables),
+            "variables": encode_payload(name, variables, self._writing.encoder),
             "correlation_key": key,
             "time_to_live": seconds(time_to_live, "time_to_live"),
             "message_id": given_id,
         }
-        row_id = self._add(MESSAGE, _text(name, "name"), _optional(aggregate, "aggregate") or key or None, payload)
+        row_id = self._add(
+            MESSAGE,
+            _text(name_of(name, MessageHandle), "name"),
+            _optional(aggregate, "aggregate") or key or None,
+            payload,
+        )
         return given_id or row_id
 
     def emit(

@@ -30,6 +30,14 @@ def _translate(element, extensions):
             element.set("calledElement", each.get("processId"))
             SubElement(extensions, f"{CAMUNDA}in", variables="all")
             SubElement(extensions, f"{CAMUNDA}out", variables="all")
+        elif each.tag in (f"{ZEEBE}assignmentDefinition", f"{ZEEBE}priorityDefinition", f"{ZEEBE}taskSchedule"):
+            element.attrib |= {CAMUNDA + name: value for name, value in each.attrib.items()}
+        elif each.tag == f"{ZEEBE}formDefinition":
+            element.attrib |= {f"{CAMUNDA}formRef": each.get("formId"), f"{CAMUNDA}formRefBinding": "latest"}
+        elif each.tag == f"{ZEEBE}ioMapping":  # Only constants and Camunda 7's own expressions make sense here.
+            mapping = SubElement(extensions, f"{CAMUNDA}inputOutput")
+            for source in each.iterfind(f"{ZEEBE}input"):
+                SubElement(mapping, f"{CAMUNDA}inputParameter", name=source.get("target")).text = source.get("source")
         elif each.tag == f"{ZEEBE}taskHeaders":
             properties = SubElement(extensions, f"{CAMUNDA}properties")
             for header in each:

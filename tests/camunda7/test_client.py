@@ -15,6 +15,7 @@ from fastapi_zeebe import (
     Unauthorized,
     ZeebeClient,
 )
+from fastapi_zeebe._client.backends.camunda7.queries import _SEARCHES
 from tests.behaviour.site import eventually, open_site, rows
 from tests.camunda7 import engine
 from tests.camunda7.fixtures import need_engine
@@ -24,7 +25,9 @@ from tests.support.bpmn import (
     call_activity,
     catch_event,
     message,
+    parallel,
     process,
+    receive_task,
     service_task,
     signal,
     start_event,
@@ -42,7 +45,7 @@ async def test_a_restart_makes_no_new_version(site, tmp_path):
         async with site.replica(deploy=[path]):
             await site.deploy(id="other")
     [definition] = await rows(site.client.search_process_definitions(process_id="p"))
-    assert (await site.client.deploy(path)).processes == [definition]
+    assert [unchanged.key for unchanged in (await site.client.deploy(path)).processes] == [definition.key]
     path.write_text(for_camunda7(process("p", task("b"))))
     assert (await site.client.deploy(path)).processes[0].version == 2
     assert (await site.client.start_process("p", version=1)).process_definition_key == definition.key
@@ -136,6 +139,10 @@ async def test_what_does_not_exist_is_not_found(site, call):
         (lambda client: client.start_process("p", tags=["a"]), "tags"),
         (lambda client: client.complete_user_task("x", action="approve"), "action"),
         (lambda client: rows(client.search_jobs(colour="red")), "'colour'"),
+        (lambda client: rows(client.search_jobs(sort="retries")), "sorting jobs by 'retries'"),
+        (lambda client: client.upload_document(b"x"), "document store"),
+        (lambda client: client.read_document({"documentId": "d"}), "document store"),
+        (lambda client: client.assign_user_task("1", "kim", action="claim"), "action"),
         (lambda client: rows(client.search_jobs(type={"$in": ["a"]})), "operators"),
         (lambda client: rows(client.search_incidents(state="RESOLVED")), "ACTIVE"),
     ],
@@ -325,3 +332,33 @@ async def test_enums_false_flags_and_candidates_mean_what_they_do_on_camunda_8(s
     assert await rows(site.client.search_process_definitions(process_id=ids.LOAN, is_latest_version=False))
     found = await rows(site.client.search_user_tasks(candidate_group="sales", assignee="kim"))
     assert [each.process_instance_key for each in found] == [instance.key]
+
+
+@pytest.mark.parametrize("kind", sorted(_SEARCHES))
+async def test_the_engine_takes_every_sort_field(site, kind):
+    await site.deploy(parallel("fork", service_task("work"), user_task("u"), receive_task("r", message("m"))))
+    for _ in range(2):
+        await site.start({"v": 1})
+        await site.client.fail_job((await site.client.search_jobs(state="CREATED").first()).key, retries=0)
+    await site.deploy(id="other")
+    search = getattr(site.client, f"search_{kind.replace('-', '_')}")
+    for field in _SEARCHES[kind].sorts:
+        page = await search(sort=f"-{field}").page(limit=1)
+        everything = [row async for row in search(sort=f"-{field}")]
+        values = [value for row in everything if (value := getattr(row, field)) is not None]
+        assert (page.items, page.total, bool(page.next)) == (everything[:1], len(everything), True)
+        assert values == sorted(values, reverse=True)
+
+
+async def test_conditions_and_any_other_request(site):
+    start = '<bpmn:conditionalEventDefinition><bpmn:condition xsi:type="bpmn:tFormalExpression">${size > 1}'
+    model = f"""<bpmn:definitions xmlns:bpmn="http://www.omg.org/spec/BPMN/20100524/MODEL" targetNamespace="t"
+        xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance" xmlns:c="http://camunda.org/schema/1.0/bpmn">
+        <bpmn:process id="p" isExecutable="true" c:historyTimeToLive="1"><bpmn:startEvent id="s">
+        {start}</bpmn:condition></bpmn:conditionalEventDefinition></bpmn:startEvent>
+        </bpmn:process></bpmn:definitions>"""
+    await site.client.deploy({"p.bpmn": model})
+    assert await site.client.evaluate_conditions({"size": 1}) == []
+    [key] = await site.client.evaluate_conditions({"size": 2})
+    count = await site.client.request("GET", "/history/process-instance/count", params={"processInstanceId": key})
+    assert count == {"count": 1}

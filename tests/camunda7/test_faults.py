@@ -7,6 +7,7 @@ import pytest
 
 from fastapi_zeebe import BpmnError, EngineUnavailable, OutcomeUnknown
 from fastapi_zeebe._client.http.httpx import HttpxTransport
+from fastapi_zeebe._client.http.pool import PoolTransport
 from fastapi_zeebe._model.backend import Poll
 from fastapi_zeebe._model.job import Fetch
 from fastapi_zeebe._model.protocols import Response
@@ -31,15 +32,16 @@ CLASH = problem("OptimisticLockingException", "ENGINE-03005 Execution of 'UPDATE
 @pytest.fixture
 def answer(monkeypatch):
     """`answer(text, responses)`: the next requests with this text in their address or body get these instead."""
-    rules, send = {}, HttpxTransport.send
+    rules, sends = {}, {transport: transport.send for transport in (HttpxTransport, PoolTransport)}
 
     async def faulty(self, method, url, headers, body, timeout):
         for text, responses in rules.items():
             if responses and (text in url or text.encode() in body):
                 return responses.pop(0)
-        return await send(self, method, url, headers, body, timeout)
+        return await sends[type(self)](self, method, url, headers, body, timeout)
 
-    monkeypatch.setattr(HttpxTransport, "send", faulty)
+    for transport in sends:
+        monkeypatch.setattr(transport, "send", faulty)
     return lambda text, responses: rules.setdefault(text, list(responses))
 
 

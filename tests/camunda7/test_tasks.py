@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 
 from fastapi_zeebe import BpmnError, Conflict, Defer, Job, JobRouter
-from fastapi_zeebe._client.http.httpx import HttpxTransport
+from fastapi_zeebe._client.http.pool import PoolTransport
 from tests.behaviour.site import eventually, rows
 from tests.support.bpmn import (
     boundary,
@@ -36,7 +36,7 @@ def wire(monkeypatch):
         def __init__(self):
             self.fetches, self.statuses, self.waiting, self.most_waiting = [], Counter(), 0, 0
 
-    wire, send = Wire(), HttpxTransport.send
+    wire, send = Wire(), PoolTransport.send
 
     async def watched(self, method, url, headers, body, timeout):
         verb, waits = url.rpartition("/")[2], False
@@ -52,7 +52,7 @@ def wire(monkeypatch):
         wire.statuses[verb, response.status] += 1
         return response
 
-    monkeypatch.setattr(HttpxTransport, "send", watched)
+    monkeypatch.setattr(PoolTransport, "send", watched)
     return wire
 
 

@@ -24,6 +24,10 @@ def check_with_sdk(method, target, content):
         assert not content
     elif path == "/deployments":
         assert set(re.findall(rb'form-data; name="(\w+)"', content)) == {b"resources", b"tenantId"}
+    elif path == "/documents":
+        assert re.findall(rb'form-data; name="(\w+)"', content) == [b"metadata", b"file"]
+        metadata = json.loads(content.split(b"\r\n")[4])
+        assert not _problems(models.DocumentMetadata, metadata)
     else:
         members = [each for each in typing.get_args(declared) or [declared] if hasattr(each, "from_dict")]
         problems = [_problems(model, json.loads(content)) for model in members]

@@ -48,7 +48,7 @@ def gateway():
 
 @pytest.fixture
 async def client(gateway):
-    async with ZeebeClient(rest_address=ADDRESS) as client:
+    async with ZeebeClient(rest_address=ADDRESS, transport="httpx") as client:
         yield client
 
 

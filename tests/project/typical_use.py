@@ -1,11 +1,11 @@
 """What users write. Type checkers read this file; a line marked as an error must be one."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
-from datetime import timedelta
+from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Annotated, Any, assert_type
 
-from fastapi import Depends, FastAPI
+from fastapi import Depends, FastAPI, UploadFile
 from pydantic import BaseModel
 from sqlalchemy.ext.asyncio import AsyncSession, async_sessionmaker
 
@@ -13,15 +13,21 @@ from fastapi_zeebe import (
     Backoff,
     BpmnError,
     CircuitBreaker,
+    Decision,
     Defer,
+    Document,
     Job,
     JobRouter,
+    Page,
     ProcessInstance,
+    ProcessInstanceRow,
+    ProcessStatus,
     RateLimit,
     Snooze,
     TaskHeader,
     UserTask,
     UserTaskResult,
+    UserTaskRow,
     Variable,
     Zeebe,
     ZeebeClient,
@@ -68,7 +74,7 @@ async def charge(order_id: str, amount: Annotated[Decimal, Variable("total")], j
 @zeebe.job("ship", max_runtime=timedelta(minutes=1), backoff=Backoff(initial=1))
 def ship(carrier: Annotated[str, TaskHeader("carrier")], client: Client) -> Defer:
     assert_type(client.sync.start_process("label", {"carrier": carrier}, business_id="1"), ProcessInstance)
-    assert_type(next(client.sync.search_process_instances(state="ACTIVE")), ProcessInstance)
+    assert_type(next(client.sync.search_process_instances(state="ACTIVE")), ProcessInstanceRow)
     client.sync.start_process(1)  # type: ignore[arg-type]
     return Defer(timedelta(hours=1))
 
@@ -95,6 +101,61 @@ async def place(client: Client, session: Session, job: Job) -> None:
     assert_type(await client.start_process_and_wait("order", result_model=Receipt), Receipt)
     assert_type(await charge("1", Decimal(1), job), Receipt)
     await zeebe.pause("charge")
+
+
+class Order(BaseModel):
+    order_id: str
+
+
+orders = zeebe.process("order", input=Order, result=Receipt)
+labels = payments.process("label", input=Order)
+paid = zeebe.message("paid", Receipt)
+rating = zeebe.decision("rating", input=Order, result=list[int])
+untyped = zeebe.decision("untyped")
+
+
+async def with_handles(client: Client, session: Session, order: Order, receipt: Receipt) -> None:
+    assert_type(await client.start_process(orders, order, business_id="1"), ProcessInstance)
+    assert_type(await client.start_process_and_wait(orders, order), Receipt)
+    assert_type(await client.start_process_and_wait(labels, order), ProcessInstance)
+    assert_type(client.sync.start_process_and_wait(orders, order), Receipt)
+    assert_type(client.sync.start_process_and_wait("order", {"a": 1}), ProcessInstance)
+    assert_type(await client.evaluate_decision(rating, order), list[int])
+    assert_type(await client.evaluate_decision(untyped, {"a": 1}), Decision)
+    assert_type(await client.evaluate_decision("rating", {"a": 1}), Decision)
+    assert_type(client.sync.evaluate_decision("rating"), Decision)
+    await client.publish_message(paid, "1", receipt)
+    store.outbox(session).start_process(orders, order)
+    store.outbox(session).publish_message(paid, "1", receipt)
+
+    await client.start_process(orders, receipt)  # type: ignore[misc]
+    await client.start_process(orders, {"orderId": "1"})  # type: ignore[misc]
+    await client.start_process(paid, receipt)  # type: ignore[arg-type]
+    await client.start_process_and_wait(orders, receipt)  # type: ignore[misc]
+    await client.publish_message(paid, "1", order)  # type: ignore[misc]
+    await client.evaluate_decision(rating, receipt)  # type: ignore[misc]
+    client.sync.start_process(orders, receipt)  # type: ignore[misc]
+    store.outbox(session).start_process(orders, receipt)  # type: ignore[misc]
+    store.outbox(session).publish_message(paid, "1", order)  # type: ignore[misc]
+
+
+async def with_rows(client: Client, photo: UploadFile) -> None:
+    tasks = client.search_user_tasks(candidate_group="sales", sort="-priority")
+    assert_type(await tasks.page(limit=20), Page[UserTaskRow])
+    assert_type(await tasks.first(wait=5), UserTaskRow | None)
+    assert_type(client.sync.search_user_tasks().page().items, list[UserTaskRow])
+    async for task in tasks:
+        assert_type(task.due_date, datetime | None)
+        _ = task.asignee  # type: ignore[attr-defined]
+        await client.update_user_task(task.key, due_date=None, priority=80)
+        await client.update_user_task(task.key, prority=80)  # type: ignore[call-arg]
+    assert_type(await client.get_process("1", model=Order), ProcessStatus[Order])
+    assert_type((await client.get_process("1")).variables, dict[str, Any])
+    assert_type(client.sync.get_user_task_variables("1", model=Order), Order)
+    assert_type(client.sync.get_user_task_variables("1"), dict[str, Any])
+    assert_type(await client.upload_document(photo), Document)
+    with open("photo.png", "rb") as file:  # noqa: ASYNC230
+        assert_type(await client.read_document(await client.upload_document(file)), bytes)
 
 
 zeebe.include_jobs(payments)

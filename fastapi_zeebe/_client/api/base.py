@@ -1,13 +1,24 @@
 """What the client's calls share: the connection, the tenant, and a span and retries around each call."""
 
 import copy
-from collections.abc import Awaitable, Callable
+import time
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Self, TypeVar
 
 from fastapi_zeebe._client.connection import Backend, Link
-from fastapi_zeebe._model.job import running_job
+from fastapi_zeebe._client.payloads import decoder_for
+from fastapi_zeebe._model.clock import Duration, seconds
+from fastapi_zeebe._model.errors import Conflict, NotFound, OutcomeUnknown
+from fastapi_zeebe._model.handles import ProcessHandle
+from fastapi_zeebe._model.job import HIDDEN, running_job
 
 _T = TypeVar("_T")
+
+SEARCH_WAIT = 2
+_MAX_WAITING_READS = 8
+_FIRST_PAUSE = 0.05
+_LONGEST_PAUSE = 0.4
 
 
 class BaseCalls:
@@ -33,9 +44,78 @@ class BaseCalls:
     def _encode(self, variables: Any) -> dict[str, Any]:
         return self._link.get().encoder.variables(variables)
 
+    def _filters(self, filters: Mapping[str, Any]) -> dict[str, Any]:
+        """A search's filters, encoded, within the client's tenant unless they name `tenant_id`."""
+        if isinstance(process := filters.get("process_id"), ProcessHandle):
+            filters = {**filters, "process_id": process.id}
+        return {"tenant_id": self.tenant_id} | self._encode(filters)
+
+    def _variables_reader(self, model: Any) -> tuple[list[str], Callable[[Mapping[str, Any]], Any]]:
+        """The names to fetch (none stands for all), and what turns the fetched variables into `model` or a dict."""
+        if model is None:
+            return [], lambda values: {name: values[name] for name in values if name not in HIDDEN}
+        decoder = decoder_for(model, self._link.get().encoder.camel)
+        names = sorted({name for spellings in (decoder.fields() or {}).items() for name in spellings})
+        return names, lambda values: decoder(
+            {name: values[name] for name in values if (name in names if names else name not in HIDDEN)}, ""
+        )
+
     async def _call(
-        self, operation: str, attempt: Callable[[Backend], Awaitable[_T]], *, idempotent: bool = False
+        self,
+        operation: str,
+        attempt: Callable[[Backend], Awaitable[_T]],
+        *,
+        idempotent: bool = False,
+        subject: str | None = None,
     ) -> _T:
+        """Make a call. `subject` names the one instance, task or document that it is about, for a route's answer."""
         connection = self._link.get()
         with connection.tracing.call(operation, None):
-            return await connection.repeat(lambda: attempt(connection.backend), idempotent=idempotent)
+            try:
+                return await connection.repeat(lambda: attempt(connection.backend), idempotent=idempotent)
+            except (NotFound, Conflict) as error:
+                error.subject = subject
+                raise
+
+    async def _remove(self, operation: str, attempt: Callable[[Backend], Awaitable[None]], subject: str) -> None:
+        """Make a call that removes something. If a retry finds it gone, the attempt that got no answer did it."""
+        try:
+            await self._call(operation, attempt, idempotent=True, subject=subject)
+        except OutcomeUnknown as error:
+            if not isinstance(error.__context__, NotFound):
+                raise
+
+    async def _read(
+        self, operation: str, attempt: Callable[[Backend], Awaitable[_T]], wait: Duration, subject: str | None
+    ) -> _T:
+        """Read something by its key. What was just made is not in the search yet, so ask again for up to `wait`."""
+        connection, pauses = self._link.get(), lag_pauses(seconds(wait, "wait"))
+        try:
+            return await self._call(operation, attempt, idempotent=True, subject=subject)
+        except NotFound as error:
+            # Requests for keys that do not exist must not multiply into many times as many calls to the engine.
+            if not connection.backend.search_lags or connection.waiting_reads >= _MAX_WAITING_READS:
+                raise
+            missing = error
+        connection.waiting_reads += 1
+        try:
+            for pause in pauses:
+                await connection.pause(pause)
+                with suppress(NotFound):
+                    return await self._call(operation, attempt, idempotent=True, subject=subject)
+        finally:
+            connection.waiting_reads -= 1
+        raise missing
+
+
+def as_list(names: Sequence[str]) -> list[str]:
+    """A lone string counts as one name, and not as its letters."""
+    return [names] if isinstance(names, str) else list(names)
+
+
+def lag_pauses(wait: float) -> Iterator[float]:
+    """The pauses between looks at a lagging search. They add up to `wait`, or less if the looks are slow."""
+    give_up_at, pause = time.monotonic() + wait, _FIRST_PAUSE
+    while wait > 0 and time.monotonic() < give_up_at:
+        yield min(pause, wait)
+        wait, pause = wait - pause, min(pause * 2, _LONGEST_PAUSE)

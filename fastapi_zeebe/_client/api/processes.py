@@ -6,19 +6,23 @@ from typing import Any, cast
 
 from typing_extensions import TypeVar
 
-from fastapi_zeebe._client.api.base import BaseCalls
+from fastapi_zeebe._client.api.base import SEARCH_WAIT, BaseCalls, as_list
 from fastapi_zeebe._client.commands import Start
-from fastapi_zeebe._client.payloads import decoder_for, encode_payload, name_of, variable_names
+from fastapi_zeebe._client.payloads import encode_payload, name_of
+from fastapi_zeebe._client.rows import ProcessStatus
 from fastapi_zeebe._model.clock import Duration, seconds
-from fastapi_zeebe._model.errors import NotFound, OutcomeUnknown
+from fastapi_zeebe._model.errors import OutcomeUnknown
 from fastapi_zeebe._model.handles import ProcessHandle
 from fastapi_zeebe._model.job import START_ID
-from fastapi_zeebe._model.results import ProcessInstance
+from fastapi_zeebe._model.results import Form, ProcessInstance
 from fastapi_zeebe._telemetry.tracing import carrier
 from fastapi_zeebe._variables.encoding import enum_value
 
 _Input = TypeVar("_Input", default=Any)
 _Result = TypeVar("_Result", default=ProcessInstance)
+_Variables = TypeVar("_Variables", default=dict[str, Any])
+
+SUBJECT = "process instance"
 
 
 class ProcessCalls(BaseCalls):
@@ -30,14 +34,18 @@ class ProcessCalls(BaseCalls):
         business_id: str | None = None,
         version: int | None = None,
         tags: Sequence[str] = (),
+        start_at: Sequence[str] = (),
         start_id: str | None = None,
     ) -> ProcessInstance:
         """Start the latest version of a process, or `version`. The current trace continues in its jobs.
 
+        With `start_at`, the instance begins at the elements with those ids, and not at its start event.
+
         Raises `NotFound` if the process is not deployed. A start whose outcome is unknown is never repeated: it
         raises `OutcomeUnknown`, which has the `start_id` to give to `find_process`.
         """
-        return await self._start(self._describe_start(process_id, variables, business_id, version, tags), start_id)
+        start = self._describe_start(process_id, variables, business_id, version, tags, start_at)
+        return await self._start(start, start_id)
 
     async def start_process_and_wait(
         self,
@@ -49,20 +57,58 @@ class ProcessCalls(BaseCalls):
         business_id: str | None = None,
         version: int | None = None,
         tags: Sequence[str] = (),
+        start_at: Sequence[str] = (),
     ) -> _Result:
         """Start a process and wait for it to end.
 
         Returns its final variables as `result_model` or the handle's `result`, or else the `ProcessInstance` with its
         `variables`. After `timeout` it raises `OutcomeUnknown`, and the instance runs on.
         """
-        start = self._describe_start(process_id, variables, business_id, version, tags)
+        start = self._describe_start(process_id, variables, business_id, version, tags, start_at)
         start.timeout = seconds(timeout, "timeout")
         model: Any = result_model or (process_id.result if isinstance(process_id, ProcessHandle) else None)
         if model is None:
             return cast(_Result, await self._start(start, None))
-        decoder = decoder_for(model, self._link.get().encoder.camel)
-        start.fetch = variable_names(decoder)
-        return cast(_Result, decoder(dict((await self._start(start, None)).variables), ""))
+        start.fetch, decode = self._variables_reader(model)
+        return cast(_Result, decode((await self._start(start, None)).variables))
+
+    async def evaluate_conditions(self, variables: Any) -> list[str]:
+        """Start each process whose conditional start event is true for `variables`. Returns the instances' keys.
+
+        Raises `ConfigurationError` on Camunda 8.8, which has no conditional events.
+        """
+        values, tenant = self._encode(variables), self.tenant_id
+        return await self._call("evaluate_conditions", lambda backend: backend.evaluate_conditions(values, tenant))
+
+    async def get_start_form(
+        self, process_id: str | ProcessHandle[Any, Any], *, version: int | None = None, wait: Duration = SEARCH_WAIT
+    ) -> Form | None:
+        """The form that is linked to the start event of the latest version or of `version`, or `None`.
+
+        Raises `NotFound` if the search has not shown the process within `wait`.
+        """
+        key = await self._definition_key(name_of(process_id, ProcessHandle), version, self.tenant_id, wait)
+        return await self._read("get_start_form", lambda backend: backend.get_start_form(key), wait, None)
+
+    async def get_process(
+        self, key: str, *, model: type[_Variables] | None = None, wait: Duration = SEARCH_WAIT
+    ) -> ProcessStatus[_Variables]:
+        """Where an instance stands: its `state`, `waiting_at`, `incidents`, and `variables` as `model` or a dict.
+
+        Raises `NotFound` if the search has not shown it within `wait`, and `InvalidVariables` if its variables do not
+        fit `model`.
+        """
+        names, decode = self._variables_reader(model)
+        status = await self._read("get_process", lambda backend: backend.get_status(str(key), names), wait, SUBJECT)
+        status_type: Any = cast(Any, ProcessStatus)[model] if model else ProcessStatus
+        # Its parts are valid already, and a model's validators must not run on their own output.
+        typed: ProcessStatus[_Variables] = status_type.model_construct(
+            **vars(status.instance) | {"has_incident": bool(status.incidents)},
+            waiting_at=list(dict.fromkeys(status.waiting_at)),
+            incidents=status.incidents,
+            variables=decode(status.variables),
+        )
+        return typed
 
     async def find_process(self, start_id: str) -> str | None:
         """The key of the instance that the start with this id made, or `None`. The search lags behind the engine."""
@@ -71,11 +117,7 @@ class ProcessCalls(BaseCalls):
 
     async def cancel_process(self, key: str) -> None:
         """Cancel a running instance. Raises `NotFound` for one that has ended."""
-        try:
-            await self._call("cancel_process", lambda backend: backend.cancel_process(str(key)), idempotent=True)
-        except OutcomeUnknown as error:
-            if not isinstance(error.__context__, NotFound):  # Whichever attempt did it, the instance is gone.
-                raise
+        await self._remove("cancel_process", lambda backend: backend.cancel_process(str(key)), SUBJECT)
 
     async def set_variables(self, key: str, variables: Any, *, local: bool = False) -> None:
         """Set variables of a process instance or an element instance. `local` keeps them in that scope.
@@ -83,7 +125,17 @@ class ProcessCalls(BaseCalls):
         Raises `NotFound` if it has ended.
         """
         values = self._encode(variables)
-        await self._call("set_variables", lambda backend: backend.set_variables(str(key), values, local))
+        await self._call(
+            "set_variables", lambda backend: backend.set_variables(str(key), values, local), subject=SUBJECT
+        )
+
+    async def _definition_key(self, process_id: str, version: int | None, tenant: str, wait: Duration) -> str:
+        return await self._read(
+            "search process-definitions",
+            lambda backend: backend.find_definition(process_id, version, tenant),
+            wait,
+            None,
+        )
 
     def _describe_start(
         self,
@@ -92,6 +144,7 @@ class ProcessCalls(BaseCalls):
         business_id: str | None,
         version: int | None,
         tags: Sequence[str],
+        start_at: Sequence[str],
     ) -> Start:
         return Start(
             process_id=name_of(process, ProcessHandle),
@@ -99,7 +152,8 @@ class ProcessCalls(BaseCalls):
             variables=encode_payload(process, variables, self._link.get().encoder),
             tenant=self.tenant_id,
             business_id=None if business_id is None else str(enum_value(business_id)),
-            tags=[tags] if isinstance(tags, str) else tags,
+            tags=as_list(tags),
+            start_at=as_list(start_at),
         )
 
     async def _start(self, start: Start, start_id: str | None) -> ProcessInstance:

@@ -2,19 +2,22 @@
 
 import json
 import sys
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Mapping, Sequence
+from contextlib import aclosing
 from datetime import date
 from decimal import Decimal
 from functools import partial
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from fastapi_zeebe._client.access import Access
 from fastapi_zeebe._client.admission import Lane
+from fastapi_zeebe._client.http.multipart import Multipart, Part
 from fastapi_zeebe._client.http.transports import NetworkTransport
 from fastapi_zeebe._client.upload_budget import LARGE_BYTES, UploadBudget
 from fastapi_zeebe._model.errors import InvalidVariables, OutcomeUnknown, ZeebeError
 from fastapi_zeebe._model.protocols import Response, Transport
+from fastapi_zeebe._variables.encoding import enum_value
 
 _HEADERS = {
     "content-type": "application/json",
@@ -70,20 +73,37 @@ class Channel:
             raise InvalidVariables(f"the call cannot be sent: {error}") from None
         timeout = timeout or self.timeout
         send = self._send_job_traffic if job_traffic else self._transport.send
-        exchange = partial(self._exchange, send, method, path, _ANY_ANSWER if binary else _HEADERS, content, timeout)
+        headers = _ANY_ANSWER if binary else _HEADERS
+        exchange = partial(self._exchange, send, method, path, headers, content, timeout, binary)
         if len(content) > LARGE_BYTES and lane is Lane.REPORT:
             # Before admission, or the reports that wait here would take the places that renewals need.
             async with self._upload_budget.reserve(len(content)):
                 return await self.access.attempt(lane, timeout, exchange)
         return await self.access.attempt(lane, timeout, exchange)
 
-    async def upload(self, path: str, fields: Mapping[str, str], files: Iterable[tuple[str, str, bytes]]) -> Any:
-        """POST a multipart form. Each file is its field's name, its own name and its content."""
-        from fastapi_zeebe._client.http.multipart import Part, encode_form  # httpx is slow to import.
+    async def upload(self, path: str, fields: Mapping[str, str], files: Sequence[Part]) -> Any:
+        """POST a multipart form that is small enough to hold in memory. Returns the parsed answer."""
+        form = Multipart(fields, files)
+        headers = _HEADERS | {"content-type": form.content_type}
+        exchange = partial(
+            self._exchange, self._transport.send, "POST", path, headers, form.read(), self.timeout, False
+        )
+        return await self.access.attempt(Lane.CALL, self.timeout, exchange)
 
-        headers, body = encode_form(fields, [Part(*file) for file in files])
-        headers = _HEADERS | {"content-type": headers["content-type"]}
-        exchange = partial(self._exchange, self._transport.send, "POST", path, headers, b"".join(body), self.timeout)
+    async def upload_streamed(self, path: str, files: Sequence[Part]) -> Any:
+        """POST a multipart form, reading its files as they are sent. Returns the parsed answer."""
+        form = Multipart({}, files)
+        headers = _HEADERS | {"content-type": form.content_type, "content-length": form.content_length}
+
+        async def exchange(credentials: Mapping[str, str]) -> Any:
+            async with aclosing(await self._open_stream("POST", path, headers, form.stream(), credentials)) as chunks:
+                return _read_json(Response(200, b"".join([chunk async for chunk in chunks])))
+
+        return await self.access.attempt(Lane.CALL, self.timeout, exchange)
+
+    async def download(self, path: str) -> AsyncGenerator[bytes]:
+        """GET a large answer. Returns its chunks once the engine has begun to send them."""
+        exchange = partial(self._open_stream, "GET", path, _ANY_ANSWER, None)
         return await self.access.attempt(Lane.CALL, self.timeout, exchange)
 
     async def aclose(self) -> None:
@@ -98,18 +118,45 @@ class Channel:
         headers: Mapping[str, str],
         content: bytes,
         timeout: float,
+        binary: bool,
         credentials: Mapping[str, str],
     ) -> Any:
         all_headers = {**headers, **credentials} if credentials else headers
         response = await send(method, self._base_url + path, all_headers, content, timeout)
         if not 200 <= response.status < 300:
             raise self._interpret(_redact(credentials, response))
-        if headers is _ANY_ANSWER:
-            return response.body
-        try:
-            return _parse(response.body) if response.body else None
-        except (ValueError, RecursionError):
-            raise OutcomeUnknown(f"the answer ({response.status}) is not JSON", response.status) from None
+        return response.body if binary else _read_json(response)
+
+    async def _open_stream(
+        self,
+        method: str,
+        path: str,
+        headers: Mapping[str, str],
+        body: AsyncIterable[bytes] | None,
+        credentials: Mapping[str, str],
+    ) -> AsyncGenerator[bytes]:
+        async def answer() -> AsyncGenerator[bytes]:
+            url, all_headers = self._base_url + path, {**headers, **credentials}
+            async with self._transport.stream(method, url, all_headers, body, self.timeout) as (status, chunks):
+                if not 200 <= status < 300:
+                    response = Response(status, b"".join([chunk async for chunk in chunks]))
+                    raise self._interpret(_redact(credentials, response))
+                yield b""
+                async for chunk in chunks:
+                    yield chunk
+
+        # Running it up to the first `yield` sends the request. If the caller then drops the generator, asyncio closes
+        # it, and with it the connection.
+        opened = answer()
+        await anext(opened)
+        return opened
+
+
+def _read_json(response: Response) -> Any:
+    try:
+        return _parse(response.body) if response.body else None
+    except (ValueError, RecursionError):
+        raise OutcomeUnknown(f"the answer ({response.status}) is not JSON", response.status) from None
 
 
 def _parse(body: bytes) -> Any:
@@ -155,6 +202,14 @@ def segment(key: str) -> str:
     if not key.strip("."):
         raise ValueError("a key or an id cannot be empty, or only dots")
     return quote(key, safe="")
+
+
+def query_string(params: Mapping[str, Any]) -> str:
+    """The parameters that are not `None`, encoded. Booleans are written as in JSON, and a list repeats its name."""
+    values = {name: enum_value(value) for name, value in params.items() if value is not None}
+    return urlencode(
+        {name: to_json(value) if type(value) is bool else value for name, value in values.items()}, doseq=True
+    )
 
 
 def milliseconds(seconds: float) -> int:

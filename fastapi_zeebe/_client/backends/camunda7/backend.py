@@ -1,42 +1,43 @@
-"""The client's calls on Camunda 7."""
+"""The backend for Camunda 7: the calls of its other modules, and deployments, messages and decisions."""
 
 import asyncio
 import hashlib
 import time
 from collections.abc import Mapping
-from typing import Any
+from datetime import datetime
+from typing import Any, NoReturn
 
 from fastapi_zeebe._client.backends.camunda7.definitions import BPMN, parse
 from fastapi_zeebe._client.backends.camunda7.errors import expected, no_counterpart
-from fastapi_zeebe._client.backends.camunda7.history import History
-from fastapi_zeebe._client.backends.camunda7.rest import Rest, for_tenant, latest, tenant_of
-from fastapi_zeebe._client.backends.camunda7.searches import read_definition, search
-from fastapi_zeebe._client.backends.camunda7.tasks import ExternalTasks
+from fastapi_zeebe._client.backends.camunda7.jobs import Camunda7Jobs
+from fastapi_zeebe._client.backends.camunda7.processes import Camunda7Processes
+from fastapi_zeebe._client.backends.camunda7.rest import for_tenant, latest, tenant_of
+from fastapi_zeebe._client.backends.camunda7.user_tasks import Camunda7UserTasks
 from fastapi_zeebe._client.backends.camunda7.variables import read_variables, write_variables
-from fastapi_zeebe._client.commands import Page, Publish, SearchKind, Start
-from fastapi_zeebe._client.http.channel import Channel, segment
+from fastapi_zeebe._client.commands import Publish, Upload
+from fastapi_zeebe._client.document import Document
+from fastapi_zeebe._client.http.channel import segment
+from fastapi_zeebe._client.http.multipart import Part
 from fastapi_zeebe._model.errors import NotFound
-from fastapi_zeebe._model.job import DEFAULT_TENANT, HIDDEN
+from fastapi_zeebe._model.job import DEFAULT_TENANT
 from fastapi_zeebe._model.options import Backoff
-from fastapi_zeebe._model.results import Decision, Deployment, Message, ProcessInstance, Topology
-from fastapi_zeebe._settings.settings import ZeebeSettings
+from fastapi_zeebe._model.results import Decision, Deployment, Message, ProcessDefinition, Topology
 
 # A message often comes just before its instance has reached the catch event.
-_MESSAGE_PATIENCE = 2
-_MESSAGE_AGAIN = Backoff(initial=0.02, factor=2, max=0.4)
+_MESSAGE_WAIT = 2
+_MESSAGE_BACKOFF = Backoff(initial=0.02, factor=2, max=0.4)
 # No instance has this variable, so a message with it as a key can only start one.
 _NO_INSTANCE = write_variables({"fastapiZeebeNoCorrelationKey": True})
-_RETRIED_AT = {"failedExternalTask": "/external-task", "failedJob": "/job"}
+_DOCUMENTS = "the document store: send a small file as a variable of type bytes"
 _MANY_RESULTS = ("COLLECT", "RULE ORDER", "OUTPUT ORDER")
 
 
-class Camunda7(ExternalTasks):
+class Camunda7(Camunda7Jobs, Camunda7Processes, Camunda7UserTasks):
+    """The backend for Camunda 7. It has the attributes and methods of `Camunda8`."""
+
     has_bytes = True
     drops_repeated_messages = False
-
-    def __init__(self, channel: Channel, settings: ZeebeSettings) -> None:
-        super().__init__(Rest(channel), settings)
-        self._history = History(self._rest)
+    search_lags = False
 
     async def topology(self) -> Topology:
         answer = await self._rest.send("GET", "/version")
@@ -50,7 +51,10 @@ class Camunda7(ExternalTasks):
         fields = {"deployment-name": name, "deployment-source": "fastapi-zeebe", "enable-duplicate-filtering": "true"}
         if tenant != DEFAULT_TENANT:
             fields["tenant-id"] = tenant
-        files = [(f"file{n}", _as_parsed(*each), each[1]) for n, each in enumerate(resources.items())]
+        files = [
+            Part(f"file{index}", _name_for_engine(filename, content), content)
+            for index, (filename, content) in enumerate(resources.items())
+        ]
         answer = await self._rest.upload("/deployment/create", fields, files)
         with expected():
             # After a rollback, these files are unchanged but another set has deployed later versions of their models.
@@ -58,48 +62,15 @@ class Camunda7(ExternalTasks):
                 again = fields | {"enable-duplicate-filtering": "false"}
                 answer = await self._rest.upload("/deployment/create", again, files)
             rows = await self._rest.send("GET", f"/process-definition?deploymentId={segment(answer['id'])}")
-            processes = [read_definition(row) for row in rows]
+            processes = [_read_definition(row) for row in rows]
             return Deployment(key=answer["id"], tenant_id=tenant, processes=processes, raw=answer)
 
     async def delete_resource(self, key: str) -> None:
         # Not `cascade`, which would delete running instances and their history.
         await self._rest.send("DELETE", f"/deployment/{segment(key)}")
 
-    async def start_process(self, start: Start) -> ProcessInstance:
-        if start.tags:
-            raise no_counterpart("an instance's tags")
-        body = {
-            "businessKey": start.business_id,
-            "variables": write_variables(start.variables),
-            "withVariablesInReturn": start.timeout is not None,
-        }
-        timeout = self._rest.channel.timeout + (start.timeout or 0)
-        answer = await self._rest.send("POST", f"{await self._definition_path(start)}/start", body, timeout=timeout)
-        with expected():
-            key, definition, typed = answer["id"], answer["definitionId"], answer.pop("variables", None) or {}
-        if start.timeout is not None and not answer.get("ended"):
-            typed = await self._history.result(key, start.timeout)
-        wanted = start.fetch or typed.keys() - HIDDEN
-        return ProcessInstance(
-            key=key,
-            process_id=start.process_id,
-            version=await self._definitions.version(definition),
-            process_definition_key=definition,
-            tenant_id=start.tenant,
-            business_id=start.business_id,
-            variables=read_variables({name: each for name, each in typed.items() if name in wanted}),
-            raw=answer,
-        )
-
-    async def find_process(self, start_id: str, tenant: str) -> str | None:
-        return await self._history.find_process(start_id, tenant)
-
-    async def cancel_process(self, key: str) -> None:
-        # The engine would run the output mappings of unfinished tasks, which then lack their variables.
-        await self._rest.send("DELETE", f"/process-instance/{segment(key)}?skipIoMappings=true")
-
     async def publish_message(self, message: Publish) -> Message:
-        give_up_at, attempts = time.monotonic() + min(message.time_to_live, _MESSAGE_PATIENCE), 0
+        give_up_at, attempts = time.monotonic() + min(message.time_to_live, _MESSAGE_WAIT), 0
         while True:
             try:
                 return await self.correlate_message(message)
@@ -107,7 +78,7 @@ class Camunda7(ExternalTasks):
                 if time.monotonic() >= give_up_at:
                     hint = "Camunda 7 keeps no message for later, and its key must be the instance's business id"
                     raise NotFound(f"{error}; {hint}", error.status, error.title, error.detail) from None
-            await asyncio.sleep(_MESSAGE_AGAIN.delay(attempts))
+            await asyncio.sleep(_MESSAGE_BACKOFF.delay(attempts))
             attempts += 1
 
     async def correlate_message(self, message: Publish) -> Message:
@@ -130,39 +101,26 @@ class Camunda7(ExternalTasks):
         body = {"name": name, "variables": write_variables(variables), **for_tenant(tenant)}
         await self._rest.send("POST", "/signal", body)
 
-    async def set_variables(self, key: str, variables: dict[str, Any], local: bool) -> None:
-        execution = segment(await self._execution(key))
-        path = f"/execution/{execution}/localVariables" if local else f"/process-instance/{execution}/variables"
-        await self._rest.send("POST", path, {"modifications": write_variables(variables)})
-
     async def evaluate_decision(self, decision_id: str, variables: dict[str, Any], tenant: str) -> Decision:
         model = await self._rest.read(f"{latest('decision', decision_id, tenant)}/xml")
         with expected():
             path = f"/decision-definition/{segment(model['id'])}/evaluate"
             rules = await self._rest.send("POST", path, {"variables": write_variables(variables)})
-            output = _decision_output(model["dmnXml"], decision_id, [dict(read_variables(each)) for each in rules])
+            output = _decision_output(model["dmnXml"], decision_id, [dict(read_variables(rule)) for rule in rules])
         return Decision(decision_id=decision_id, output=output, raw={"result": rules})
 
-    async def complete_user_task(self, key: str, variables: dict[str, Any], action: str | None) -> None:
-        if action is not None:
-            raise no_counterpart("a user task's action: send it as a variable")
-        await self._rest.send("POST", f"/task/{segment(key)}/complete", {"variables": write_variables(variables)})
+    async def request(self, method: str, target: str, body: Any) -> bytes:
+        answer: bytes = await self._rest.send(method, target, body, binary=True)
+        return answer
 
-    async def resolve_incident(self, key: str, retries: int) -> None:
-        with expected():
-            incident = await self._rest.read(f"/incident/{segment(key)}")
-            # An incident in a called process has a copy in each caller.
-            if (cause := incident["rootCauseIncidentId"] or key) != key:
-                return await self.resolve_incident(cause, retries)
-            place = _RETRIED_AT.get(incident["incidentType"])
-        if place is None:
-            await self._rest.send("DELETE", f"/incident/{segment(key)}")
-        else:
-            await self._rest.send("PUT", f"{place}/{segment(incident['configuration'])}/retries", {"retries": retries})
-        return None
+    async def upload_document(self, upload: Upload, expires_at: datetime | None) -> NoReturn:
+        raise no_counterpart(_DOCUMENTS)
 
-    async def search(self, kind: SearchKind, filters: Mapping[str, Any], tenant: str, size: int, cursor: Any) -> Page:
-        return await search(self._rest, kind, filters, tenant, size, cursor)
+    async def open_document(self, document: Document) -> NoReturn:
+        raise no_counterpart(_DOCUMENTS)
+
+    async def delete_document(self, document: Document) -> NoReturn:
+        raise no_counterpart(_DOCUMENTS)
 
     async def _is_superseded(self, deployment: Mapping[str, Any]) -> bool:
         if deployment["deployedProcessDefinitions"] or deployment["deployedDecisionDefinitions"]:
@@ -173,29 +131,19 @@ class Camunda7(ExternalTasks):
                     return True
         return False
 
-    async def _definition_path(self, start: Start) -> str:
-        if start.version is None:
-            return latest("process", start.process_id, start.tenant)
-        query = {"key": start.process_id, "version": start.version, **for_tenant(start.tenant, "tenantIdIn")}
-        if not (rows := await self._rest.read("/process-definition", query)):
-            raise NotFound(f"version {start.version} of process {start.process_id!r} is not deployed", 404)
-        with expected():
-            return f"/process-definition/{segment(rows[0]['id'])}"
 
-    async def _execution(self, key: str) -> str:
-        """Variables belong to executions. An instance is one, and an element instance has one."""
-        try:
-            await self._rest.read(f"/execution/{segment(key)}")
-        except NotFound:
-            element = await self._rest.read(f"/history/activity-instance/{segment(key)}")
-            with expected():
-                if element["endTime"] is None:
-                    return str(element["executionId"])
-            raise
-        return key
+def _read_definition(row: Mapping[str, Any]) -> ProcessDefinition:
+    return ProcessDefinition(
+        key=row["id"],
+        process_id=row["key"],
+        version=row["version"],
+        resource_name=row["resource"],
+        tenant_id=tenant_of(row),
+        raw=row,
+    )
 
 
-def _as_parsed(name: str, content: bytes) -> str:
+def _name_for_engine(name: str, content: bytes) -> str:
     """The engine stores a model without reading it, unless its name ends in just the right way."""
     for suffixes, namespace in (((".bpmn", ".bpmn20.xml"), BPMN), ((".dmn", ".dmn11.xml"), "www.omg.org/spec/DMN/")):
         if namespace.encode() in content:
@@ -205,7 +153,7 @@ def _as_parsed(name: str, content: bytes) -> str:
 
 def _decision_output(model: str, decision_id: str, rules: list[dict[str, Any]]) -> Any:
     """The engine gives a list of mappings. Camunda 8's shape follows from the table's outputs and hit policy."""
-    decision = next(each for each in parse(model).iterfind("{*}decision") if each.get("id") == decision_id)
+    decision = next(element for element in parse(model).iterfind("{*}decision") if element.get("id") == decision_id)
     table = decision.find("{*}decisionTable")
     has_one_output = table is None or len(table.findall("{*}output")) == 1
     results: list[Any] = [next(iter(rule.values()), None) if has_one_output else rule for rule in rules]

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from pydantic import ValidationError
+
 from fastapi_zeebe._client.http.statuses import error_for, problem_of, rejection
 from fastapi_zeebe._model.errors import (
     Backpressure,
@@ -28,7 +30,7 @@ class OtherHolder(Conflict):
 
 _OPTIMISTIC_LOCKING, _DEADLOCK, _FOREIGN_KEY, _TOO_LONG = 1, 10000, 10001, 10002
 _DATABASE = re.compile("Transaction|Persistence|SQL|Sql|Jdbc|DataAccess")
-_MODEL_ERRORS = re.compile("ENGINE-(01011|09003|09005|12018|22004) |The deployment contains ")
+_MODEL_ERRORS = re.compile("ENGINE-(01011|09003|09005|12018|22004|23001) |The deployment contains ")
 
 # The engine answers 400 or 500 to most of these. A group is a name from a model, and never a value.
 _KNOWN: list[tuple[str, type[EngineRejected], str]] = [
@@ -38,8 +40,11 @@ _KNOWN: list[tuple[str, type[EngineRejected], str]] = [
     (r"ENGINE-03043|^(Cannot \w+ \w+ \S+ )?\w+ with id '\S+' is suspended", Conflict, "it is suspended"),
     (r"No process definition or execution matches", NotFound, "no instance waits for the message"),
     (r"ENGINE-13031|ENGINE-13032", Conflict, "several instances wait for the message"),
-    (r"^Cannot complete task \S+ Cannot find task", NotFound, "there is no such user task"),
+    (r"Cannot find task with id|task \S+ doesn't exist: task is null", NotFound, "there is no such user task"),
+    (r"^Task '\S+' is already claimed", Conflict, "the user task is already assigned"),
     (r"^No matching (process|decision) definition", NotFound, r"no such \1 is deployed for this tenant"),
+    (r"(?s)^(ENGINE-23004 .*)", Conflict, r"\1"),
+    (r"element '([\w.-]+)' does not exist in process", EngineRejected, r"the model has no element '\1'"),
     (r"ENGINE-03076", Conflict, "a process of the deployment has running instances"),
     (r"ENGINE-13033", EngineRejected, "the error path failed: an output parameter of the task may lack its variable"),
     (r"Cannot resolve identifier '(\w+)'", EngineRejected, r"an expression in the model needs the variable '\1'"),
@@ -81,10 +86,10 @@ def interpret(response: Response) -> ZeebeError:
 
 @contextmanager
 def expected() -> Iterator[None]:
-    """An answer of the wrong shape may come from a proxy, so it says nothing of the call's fate."""
+    """An answer of the wrong shape may come from a proxy, so it says nothing of the call's outcome."""
     try:
         yield
-    except (LookupError, TypeError, AttributeError):
+    except (LookupError, TypeError, AttributeError, ValidationError):
         raise OutcomeUnknown("the answer is not what Camunda 7 sends") from None
 
 

@@ -20,14 +20,16 @@ _LOOK_AGAIN = Backoff(initial=0.02, factor=1.5, max=0.5)
 
 async def with_bytes(rest: Rest, variables: list[Any]) -> list[Any]:
     """The history lists a variable of type Bytes without its value."""
-    for each in variables:
-        if each["type"] == "Bytes":
-            content = await rest.read(f"{_VARIABLES}/{segment(each['id'])}/data", binary=True)
-            each["value"] = base64.b64encode(content).decode()
+    for variable in variables:
+        if variable["type"] == "Bytes":
+            content = await rest.read(f"{_VARIABLES}/{segment(variable['id'])}/data", binary=True)
+            variable["value"] = base64.b64encode(content).decode()
     return variables
 
 
 class History:
+    """Reads the engine's history tables."""
+
     def __init__(self, rest: Rest) -> None:
         self._rest = rest
         self._keeps_variables: bool | None = None
@@ -72,11 +74,16 @@ class History:
             raise OutcomeUnknown(f"instance {key} runs, but the history does not show its end: {error}") from None
         raise Conflict(f"instance {key} was cancelled before its end", 409)
 
-    async def _final_variables(self, key: str) -> dict[str, Any]:
+    async def variables(self, key: str) -> dict[str, Any]:
+        """An instance's own typed variables, without those that are local to an element."""
         rows = await self._rest.read(_VARIABLES, {"processInstanceId": key, "executionIdIn": key} | _UNPARSED)
-        if not rows:  # It has a start id at least.
-            raise EngineRejected("the engine keeps no history of variables")
+        rows = [row for row in rows if not row["taskId"]]
         return {row["name"]: row for row in await with_bytes(self._rest, rows)}
+
+    async def _final_variables(self, key: str) -> dict[str, Any]:
+        if not (variables := await self.variables(key)):  # It has a start id at least.
+            raise EngineRejected("the engine keeps no history of variables")
+        return variables
 
     async def _has_variables(self) -> bool:
         """The REST API does not tell the history level."""

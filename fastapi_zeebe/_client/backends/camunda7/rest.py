@@ -3,34 +3,42 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any
-from urllib.parse import urlencode
 
 from fastapi_zeebe._client.admission import Lane
 from fastapi_zeebe._client.backends.camunda7.errors import Clash
-from fastapi_zeebe._client.http.channel import Channel, segment
-from fastapi_zeebe._model.errors import EngineUnavailable, OutcomeUnknown
+from fastapi_zeebe._client.http.channel import Channel, query_string, segment
+from fastapi_zeebe._client.http.multipart import Part
+from fastapi_zeebe._model.errors import EngineUnavailable, NotFound, OutcomeUnknown
 from fastapi_zeebe._model.job import DEFAULT_TENANT
 from fastapi_zeebe._model.options import Backoff
-from fastapi_zeebe._variables.encoding import enum_value
 
 _ATTEMPTS = 8
 _AFTER_CLASH = Backoff(initial=0.01, factor=2, max=0.25)
 
 
 class Rest:
+    """The engine's REST API, with a retry after each clash of transactions."""
+
     def __init__(self, channel: Channel) -> None:
         self.channel = channel
 
     async def send(
-        self, method: str, path: str, body: Any = None, lane: Lane = Lane.CALL, timeout: float | None = None
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        lane: Lane = Lane.CALL,
+        timeout: float | None = None,
+        *,
+        binary: bool = False,
     ) -> Any:
         job_traffic = lane is not Lane.CALL  # Only polls and reports use the other lanes here.
-        return await _past_clashes(
-            lambda: self.channel.send(method, path, body, lane, timeout, job_traffic=job_traffic)
+        return await _retrying_clashes(
+            lambda: self.channel.send(method, path, body, lane, timeout, binary=binary, job_traffic=job_traffic)
         )
 
-    async def upload(self, path: str, fields: Mapping[str, str], files: Sequence[tuple[str, str, bytes]]) -> Any:
-        return await _past_clashes(lambda: self.channel.upload(path, fields, files))
+    async def upload(self, path: str, fields: Mapping[str, str], files: Sequence[Part]) -> Any:
+        return await _retrying_clashes(lambda: self.channel.upload(path, fields, files))
 
     async def read(self, path: str, query: Mapping[str, Any] | None = None, body: Any = None, **options: Any) -> Any:
         """A look-up changes nothing, so the call that needs it was surely not applied when it fails.
@@ -38,7 +46,7 @@ class Rest:
         A variable's value goes in the `body`, since addresses end up in logs and spans.
         """
         if query:
-            path += "?" + urlencode({name: _as_text(value) for name, value in query.items()})
+            path += "?" + query_string(query)
         try:
             return await self.channel.send("GET" if body is None else "POST", path, body, **options)
         except OutcomeUnknown as error:
@@ -46,12 +54,7 @@ class Rest:
             raise EngineUnavailable(f"a look-up in the engine failed{status}") from None
 
 
-def _as_text(value: Any) -> str:
-    value = enum_value(value)
-    return str(value).lower() if isinstance(value, bool) else str(value)
-
-
-async def _past_clashes(attempt: Callable[[], Awaitable[Any]]) -> Any:
+async def _retrying_clashes(attempt: Callable[[], Awaitable[Any]]) -> Any:
     for clashes in range(_ATTEMPTS):
         try:
             return await attempt()
@@ -73,3 +76,10 @@ def latest(kind: str, name: str, tenant: str) -> str:
     """The path of the latest version of a process or a decision."""
     path = f"/{kind}-definition/key/{segment(name)}"
     return path if tenant == DEFAULT_TENANT else f"{path}/tenant-id/{segment(tenant)}"
+
+
+def path_of(resource: str, key: str) -> str:
+    """The path of one thing. A key often comes from a URL, and Tomcat answers 400 to a slash or a NUL in it."""
+    if not (key.strip(".") and key.isprintable()) or "/" in key or "\\" in key:
+        raise NotFound(f"no {resource} has such a key", 404)
+    return f"/{resource}/{segment(key)}"

@@ -64,6 +64,11 @@ def read_variables(typed: Mapping[str, Mapping[str, Any]] | None) -> dict[str, A
     return PartlyReadable(values, reasons) if reasons else values
 
 
+def write_moment(moment: datetime) -> str:
+    """An instant in the engine's date format, which has milliseconds."""
+    return moment.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "+0000")
+
+
 def _write(value: Any) -> dict[str, Any]:
     if isinstance(value, str):
         return _write_string(value)
@@ -93,10 +98,13 @@ def _write_string(value: str) -> dict[str, Any]:
 
 def _write_date(value: date) -> dict[str, Any]:
     """A Date is an instant in whole milliseconds. Anything else would come back changed, so it goes as text."""
-    if isinstance(value, datetime) and value.utcoffset() is not None and value.year in _EXACT_YEARS:
-        instant = value.astimezone(UTC)
-        if instant.microsecond % 1000 == 0:
-            return {"type": "Date", "value": instant.isoformat(timespec="milliseconds").replace("+00:00", "+0000")}
+    if (
+        isinstance(value, datetime)
+        and value.utcoffset() is not None
+        and value.year in _EXACT_YEARS
+        and value.microsecond % 1000 == 0
+    ):
+        return {"type": "Date", "value": write_moment(value)}
     return {"type": "String", "value": value.isoformat()}
 
 

@@ -1,18 +1,19 @@
 """Reading what a Camunda 8 gateway answers. Older gateways leave fields out, and newer ones add some."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from typing import Any
 
-from fastapi_zeebe._client.commands import SearchKind
+from pydantic import ValidationError
+
 from fastapi_zeebe._client.http.statuses import error_for, problem_of, rejection, retry_after
 from fastapi_zeebe._model.errors import Backpressure, EngineUnavailable, OutcomeUnknown, ZeebeError
 from fastapi_zeebe._model.job import DEFAULT_TENANT, HIDDEN, Fetch, Job, JobKind, JobVariables
 from fastapi_zeebe._model.listeners import UserTask
 from fastapi_zeebe._model.protocols import Response
-from fastapi_zeebe._model.results import Found, FoundVariable, ProcessDefinition, ProcessInstance
+from fastapi_zeebe._model.results import Form, ProcessDefinition, ProcessInstance
 
 _KINDS: dict[Any, JobKind] = {
     "EXECUTION_LISTENER": "execution_listener",
@@ -36,10 +37,10 @@ def interpret(response: Response) -> ZeebeError:
 
 @contextmanager
 def expected() -> Iterator[None]:
-    """An answer of the wrong shape may come from a proxy, so it says nothing of the call's fate."""
+    """An answer of the wrong shape may come from a proxy, so it says nothing of the call's outcome."""
     try:
         yield
-    except (KeyError, TypeError, AttributeError, json.JSONDecodeError):
+    except (KeyError, TypeError, AttributeError, json.JSONDecodeError, ValidationError):
         raise OutcomeUnknown("the answer is not what a Camunda 8 gateway sends") from None
 
 
@@ -102,8 +103,6 @@ def read_instance(item: Mapping[str, Any]) -> ProcessInstance:
         process_definition_key=item.get("processDefinitionKey") or "",
         tenant_id=item.get("tenantId") or DEFAULT_TENANT,
         business_id=item.get("businessId"),
-        state=item.get("state"),
-        has_incident=bool(item.get("hasIncident")),
         variables={name: value for name, value in (item.get("variables") or {}).items() if name not in HIDDEN},
         raw=item,
     )
@@ -120,33 +119,13 @@ def read_definition(item: Mapping[str, Any]) -> ProcessDefinition:
     )
 
 
-def _read_variable(item: Mapping[str, Any]) -> FoundVariable:
-    return FoundVariable(
-        key=item["variableKey"],
-        name=item["name"],
-        value=json.loads(item["value"]),
-        process_instance_key=item.get("processInstanceKey"),
-        raw=item,
-    )
-
-
-def _row(key: str, state: str = "state") -> Callable[[Mapping[str, Any]], Found]:
-    return lambda item: Found(
-        key=item[key],
-        process_instance_key=item.get("processInstanceKey"),
-        element_id=item.get("elementId"),
-        state=item.get(state),
-        raw=item,
-    )
-
-
-ROW_READERS: dict[SearchKind, Callable[[Mapping[str, Any]], object]] = {
-    "process-instances": read_instance,
-    "process-definitions": read_definition,
-    "variables": _read_variable,
-    "element-instances": _row("elementInstanceKey"),
-    "incidents": _row("incidentKey"),
-    "user-tasks": _row("userTaskKey"),
-    "jobs": _row("jobKey"),
-    "message-subscriptions": _row("messageSubscriptionKey", "messageSubscriptionState"),
-}
+def read_form(answer: Mapping[str, Any] | None) -> Form | None:
+    if answer is None:
+        return None
+    with expected():
+        return Form(
+            key=answer["formKey"],
+            form_id=answer["formId"],
+            version=answer["version"],
+            schema=json.loads(answer["schema"]),
+        )

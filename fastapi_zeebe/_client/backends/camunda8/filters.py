@@ -1,12 +1,12 @@
 """A search's filters, from Python's spelling to Camunda's."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from fastapi_zeebe._client.backends.camunda8.rows import wire_name
 from fastapi_zeebe._client.commands import SearchKind
 from fastapi_zeebe._client.http.channel import to_json_text
 from fastapi_zeebe._model.job import BUSINESS_ID
-from fastapi_zeebe._model.names import to_camel
 
 _BY_VARIABLES = ("variables", "processInstanceVariables", "localVariables")
 
@@ -14,11 +14,11 @@ _BY_VARIABLES = ("variables", "processInstanceVariables", "localVariables")
 def write_filter(kind: SearchKind, filters: Mapping[str, Any]) -> dict[str, Any]:
     written = {}
     for given, value in filters.items():
-        name = _name(kind, given)
+        name = wire_name(kind, given)
         if name == "value":
             written[name] = _variable_value(value)
         elif name in _BY_VARIABLES and isinstance(value, dict):
-            written[name] = [{"name": each, "value": _variable_value(wanted)} for each, wanted in value.items()]
+            written[name] = [{"name": key, "value": _variable_value(wanted)} for key, wanted in value.items()]
         elif name == "$or":
             written[name] = [write_filter(kind, alternative) for alternative in value]
         elif value is not None:
@@ -32,14 +32,9 @@ def with_business_id_as_variable(written: dict[str, Any]) -> dict[str, Any]:
     return written | {"variables": [*written.get("variables", ()), variable]}
 
 
-def _name(kind: SearchKind, given: str) -> str:
-    if given == "process_id":
-        return "processDefinitionId"
-    if given == "state" and kind == "message-subscriptions":
-        return "messageSubscriptionState"
-    if given == "version" and kind == "process-instances":
-        return "processDefinitionVersion"
-    return to_camel(given)
+def by_names(names: Sequence[str]) -> dict[str, Any]:
+    """The filter for the variables of these names. No names stand for all."""
+    return {"name": {"$in": list(names)}} if names else {}
 
 
 def _variable_value(value: Any) -> Any:
@@ -50,7 +45,7 @@ def _variable_value(value: Any) -> Any:
     for operator in value.keys() & {"$eq", "$neq"}:
         written[operator] = to_json_text(value[operator])
     for operator in value.keys() & {"$in", "$notIn"}:
-        written[operator] = [to_json_text(each) for each in value[operator]]
+        written[operator] = [to_json_text(operand) for operand in value[operator]]
     return written
 
 
@@ -59,5 +54,5 @@ def _as_text(key: Any) -> Any:
     if isinstance(key, dict):
         return {operator: _as_text(operand) for operator, operand in key.items()}
     if isinstance(key, list):
-        return [_as_text(each) for each in key]
+        return [_as_text(item) for item in key]
     return str(key) if type(key) is int else key

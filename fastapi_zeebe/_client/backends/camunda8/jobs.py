@@ -1,53 +1,31 @@
 """Activating, renewing and reporting jobs on Camunda 8."""
 
-import re
 import time
 from typing import Any
 
 from fastapi_zeebe._client.admission import Lane
 from fastapi_zeebe._client.backends.activation_age import ActivationAge
 from fastapi_zeebe._client.backends.camunda8.answers import expected, read_job
+from fastapi_zeebe._client.backends.camunda8.base import Camunda8Base, given
 from fastapi_zeebe._client.http.channel import Channel, milliseconds, segment
 from fastapi_zeebe._model.backend import JobRef, Poll
-from fastapi_zeebe._model.errors import ConfigurationError, Conflict, EngineRejected
+from fastapi_zeebe._model.errors import Conflict, EngineRejected
 from fastapi_zeebe._model.job import Job
 from fastapi_zeebe._model.listeners import AdHocResult, UserTaskResult
 from fastapi_zeebe._model.names import to_camel
 from fastapi_zeebe._model.outcomes import Complete, Fail, ThrowError
-from fastapi_zeebe._model.results import Topology
 from fastapi_zeebe._settings.settings import ZeebeSettings
 from fastapi_zeebe._telemetry.logs import log
 
-_OLDEST = (8, 8)
 _LATE_ANSWER = 10
 _LONGEST_MESSAGE = 10_000
 
 
-class Camunda8Jobs:
+class Camunda8Jobs(Camunda8Base):
     def __init__(self, channel: Channel, settings: ZeebeSettings) -> None:
-        self._channel = channel
+        super().__init__(channel, settings)
         self._worker_name = settings.worker_name
-        self._fencing = settings.fencing
         self._age = ActivationAge()
-        self._version: tuple[int, int] | None = None
-
-    async def topology(self) -> Topology:
-        answer = await self._channel.send("GET", "/topology")
-        with expected():
-            version = answer["gatewayVersion"]
-            numbers = re.match(r"(\d+)\.(\d+)", version or "")
-        self._version = (int(numbers[1]), int(numbers[2])) if numbers else _OLDEST
-        if self._version < _OLDEST:
-            raise ConfigurationError(f"the gateway is Camunda {version}, and this library needs 8.8 or later")
-        if self._fencing and self._version < (8, 10):
-            raise ConfigurationError(f"fencing needs Camunda 8.10, and the gateway is {version}")
-        return Topology(
-            gateway_version=version,
-            cluster_size=answer.get("clusterSize") or 1,
-            partitions_count=answer.get("partitionsCount") or 1,
-            replication_factor=answer.get("replicationFactor") or 1,
-            raw=answer,
-        )
 
     async def activate(self, poll: Poll) -> list[Job]:
         body: dict[str, Any] = {
@@ -122,13 +100,9 @@ class Camunda8Jobs:
         )
 
 
-def given(**fields: Any) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if value is not None}
-
-
 def write_result(result: UserTaskResult | AdHocResult) -> dict[str, Any]:
     if isinstance(result, AdHocResult):
-        pairs: list[tuple[str, Any]] = [(each, {}) if isinstance(each, str) else each for each in result.activate]
+        pairs: list[tuple[str, Any]] = [(item, {}) if isinstance(item, str) else item for item in result.activate]
         return {
             "type": "adHocSubProcess",
             "activateElements": [{"elementId": element, "variables": variables} for element, variables in pairs],

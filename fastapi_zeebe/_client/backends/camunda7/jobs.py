@@ -7,12 +7,12 @@ from typing import Any
 
 from fastapi_zeebe._client.admission import Lane
 from fastapi_zeebe._client.backends.activation_age import ActivationAge
-from fastapi_zeebe._client.backends.camunda7.definitions import Definitions
+from fastapi_zeebe._client.backends.camunda7.base import Camunda7Base
 from fastapi_zeebe._client.backends.camunda7.errors import OtherHolder, expected
 from fastapi_zeebe._client.backends.camunda7.fetching import Batch, Fetcher
-from fastapi_zeebe._client.backends.camunda7.rest import Rest, tenant_of
+from fastapi_zeebe._client.backends.camunda7.rest import tenant_of
 from fastapi_zeebe._client.backends.camunda7.variables import read_variables, write_variables
-from fastapi_zeebe._client.http.channel import milliseconds, segment
+from fastapi_zeebe._client.http.channel import Channel, milliseconds, segment
 from fastapi_zeebe._model.backend import JobRef, Poll
 from fastapi_zeebe._model.errors import Conflict, EngineRejected, EngineUnavailable, Unauthorized, ZeebeError
 from fastapi_zeebe._model.job import Job, JobVariables
@@ -27,11 +27,10 @@ _LONGEST_DETAILS = 10_000
 _WHILE_REPORTING = 5
 
 
-class ExternalTasks:
-    def __init__(self, rest: Rest, settings: ZeebeSettings) -> None:
-        self._rest = rest
-        self._definitions = Definitions(rest)
-        self._fetcher = Fetcher(rest, settings.worker_name, self._unlock)
+class Camunda7Jobs(Camunda7Base):
+    def __init__(self, channel: Channel, settings: ZeebeSettings) -> None:
+        super().__init__(channel, settings)
+        self._fetcher = Fetcher(self._rest, settings.worker_name, self._unlock)
         self._initial_retries = settings.initial_retries
         self._fencing = settings.fencing
         self._age = ActivationAge()
@@ -39,7 +38,7 @@ class ExternalTasks:
     async def activate(self, poll: Poll) -> list[Job]:
         batch = await self._fetcher.fetch(poll)
         definitions = {str(task.get("processDefinitionId")) for task in batch.tasks}
-        versions = {each: await self._definitions.version(each) for each in definitions}
+        versions = {definition: await self._definitions.version(definition) for definition in definitions}
         jobs = []
         for task in batch.tasks:
             try:
