@@ -158,10 +158,11 @@ async def test_resolving_needs_a_filter(door, client, filters):
     assert door.requests == []
 
 
-async def test_a_misspelt_filter_resolves_nothing(client):
+async def test_a_misspelt_filter_resolves_nothing(door, client):
     await incidents(client, 1)
     with pytest.raises(EngineRejected, match="jobTyp"):
         await client.resolve_incidents(job_typ="other")
+    door.requests.pop()  # Camunda's SDK does not know the filter either.
     assert len(await rows(client.search_incidents(state="ACTIVE"))) == 1
 
 

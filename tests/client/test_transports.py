@@ -12,7 +12,7 @@ import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from fastapi_zeebe import ConfigurationError, EngineRejected, EngineUnavailable, OutcomeUnknown, ZeebeClient
+from fastapi_zeebe import ConfigurationError, EngineRejected, EngineUnavailable, NotFound, OutcomeUnknown, ZeebeClient
 from tests.client.engines import WORK, only
 from tests.client.sites import Guarded, Proxy, closed_port, listening
 from tests.support.running import until
@@ -194,6 +194,8 @@ async def test_a_key_stays_one_segment_of_the_path(transport, site, key):
 async def test_a_key_that_a_path_would_swallow_is_refused(transport, site, key):
     async with client_of(site.port, transport) as client:
         with pytest.raises(ValueError, match="key"):
+            await client.complete_job(key)
+        with pytest.raises(NotFound, match="key"):
             await client.cancel_process(key)
     assert not site.requests
 

@@ -44,7 +44,7 @@ _KNOWN: list[tuple[str, type[EngineRejected], str]] = [
     (r"^Task '\S+' is already claimed", Conflict, "the user task is already assigned"),
     (r"^No matching (process|decision) definition", NotFound, r"no such \1 is deployed for this tenant"),
     (r"(?s)^(ENGINE-23004 .*)", Conflict, r"\1"),
-    (r"element '([\w.-]+)' does not exist in process", EngineRejected, r"the model has no element '\1'"),
+    (r"[Ee]lement '([\w.-]+)' does not exist in process", EngineRejected, r"the model has no element '\1'"),
     (r"ENGINE-03076", Conflict, "a process of the deployment has running instances"),
     (r"ENGINE-13033", EngineRejected, "the error path failed: an output parameter of the task may lack its variable"),
     (r"Cannot resolve identifier '(\w+)'", EngineRejected, r"an expression in the model needs the variable '\1'"),
