@@ -8,10 +8,11 @@ from fastapi_zeebe._handlers.executors.base import Executor
 from fastapi_zeebe._handlers.executors.threads import Threads
 from fastapi_zeebe._handlers.inputs import Arguments
 from fastapi_zeebe._handlers.results import Results
+from fastapi_zeebe._model.around import AroundCall, InputValue
 from fastapi_zeebe._model.cancellation import as_exception
 from fastapi_zeebe._model.job import Job
+from fastapi_zeebe._model.options import JobOptions
 from fastapi_zeebe._model.outcomes import Outcome
-from fastapi_zeebe._model.protocols import AroundCall
 
 _T = TypeVar("_T")
 
@@ -28,6 +29,7 @@ class Target:
         around: The hook of `store.once`, if the handler has it.
     """
 
+    options: JobOptions
     executor: Executor
     arguments: Sequence[Arguments]
     results: Results
@@ -40,37 +42,43 @@ class Call:
 
     Attributes:
         arguments: The values that `Target.arguments` read, in the same order.
-        has_begun: All dependencies opened, and `run` was called.
+        dependencies: The values of the handler's dependencies, once they are open.
+        has_failed: In the latest pass through the dependencies, one of them or the handler has raised.
         thread_is_running: It waits for a thread, or was waiting for one when the event loop ended.
     """
 
-    __slots__ = ("_dependencies", "_target", "arguments", "has_begun", "job", "thread_is_running")
+    __slots__ = ("_target", "arguments", "dependencies", "has_failed", "job", "thread_is_running")
 
     def __init__(self, target: Target, job: Job) -> None:
         self._target = target
-        self._dependencies: dict[str, Any] = {}
+        self.dependencies: dict[str, Any] = {}
         self.job = job
         self.arguments = [reader.read(job) for reader in target.arguments]
-        self.has_begun = self.thread_is_running = False
+        self.has_failed = self.thread_is_running = False
 
     @property
-    def inputs(self) -> Mapping[str, Any]:
+    def options(self) -> JobOptions:
+        return self._target.options
+
+    @property
+    def inputs(self) -> Mapping[str, InputValue]:
         # Reversed, so that the handler's own parameter wins over a dependency's of the same name.
         pairs = reversed(list(zip(self._target.arguments, self.arguments, strict=True)))
-        return {item.parameter.name: values[item.parameter.name] for reader, values in pairs for item in reader.inputs}
+        return {
+            item.parameter.name: item.describe(values[item.parameter.name], self.job)
+            for reader, values in pairs
+            for item in reader.inputs
+        }
 
     async def run(self, dependencies: dict[str, Any]) -> Outcome:
-        """Call the handler with the values of its open dependencies, through `around` if there is one."""
-        self._dependencies, self.has_begun = dependencies, True
-        if (around := self._target.around) is None:
-            return await self.proceed()
-        with self.job.cancellation.interruptible():
-            return await around(self, dependencies.pop(AROUND_RESOURCE))
+        """Call the handler with the values of its open dependencies."""
+        self.dependencies = dependencies
+        return await self.proceed()
 
     async def proceed(self) -> Outcome:
         target = self._target
         with self.job.cancellation.interruptible():
-            returned = await target.executor.run(self, {**self._dependencies, **self.arguments[0]})
+            returned = await target.executor.run(self, {**self.dependencies, **self.arguments[0]})
         return target.results.outcome(returned, self.job)
 
     async def in_thread(self, function: Callable[[], _T]) -> _T:

@@ -2,7 +2,7 @@
 
 import inspect
 import json
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import partial
@@ -17,6 +17,7 @@ from fastapi_zeebe._handlers.call import AROUND_RESOURCE, Call
 from fastapi_zeebe._handlers.plan import Host, Plan
 from fastapi_zeebe._handlers.results import as_result
 from fastapi_zeebe._handlers.router import Declaration, Middleware, exception_handlers_for, middleware_of
+from fastapi_zeebe._model.around import OnOpen
 from fastapi_zeebe._model.cancellation import as_exception
 from fastapi_zeebe._model.errors import ConfigurationError
 from fastapi_zeebe._model.job import Fetch, Job
@@ -42,6 +43,8 @@ class JobHandler:
                 "run the app under an ASGI server or TestClient"
             )
         self._middleware: Sequence[Middleware] = ()
+        around = self._plan.target.around
+        self.resource = around.resource() if around else None
         self.reserve: Reserve | None = None
         if options.executor == "process":
             self.reserve = partial(host.processes.reserve, declaration.function)
@@ -99,24 +102,26 @@ class JobHandler:
         call = Call(plan.target, job)
         if plan.route is None:
             return await call.proceed()
-        try:
+        if plan.target.around is None:
             return await plan.route.run(call, call.run, self._host.app, self._host.state)
-        except Exception as error:
-            if call.has_begun or job.cancelled:
-                raise
-            return await self._recall(plan, call, error)
+        return await plan.target.around(call, partial(self._solve, plan, call))
 
-    async def _recall(self, plan: Plan, call: Call, dependency_error: Exception) -> Outcome:
-        """A dependency may be objecting to just what an earlier delivery has committed. Then that result stands."""
-        around = plan.target.around
-        if around is None or plan.recall_route is None:
-            raise dependency_error
+    async def _solve(
+        self,
+        plan: Plan,
+        call: Call,
+        endpoint: Callable[[Any], Awaitable[Outcome]],
+        on_open: OnOpen,
+        *,
+        alone: bool = False,
+    ) -> Outcome:
+        async def with_resource(dependencies: dict[str, Any]) -> Outcome:
+            call.dependencies = dependencies
+            return await endpoint(dependencies.pop(AROUND_RESOURCE))
 
-        async def recall(dependencies: dict[str, Any]) -> Outcome:
-            with call.job.cancellation.interruptible():
-                return await around.recall(call, dependencies[AROUND_RESOURCE], dependency_error)
-
-        return await plan.recall_route.run(call, recall, self._host.app, self._host.state)
+        route = plan.recall_route if alone else plan.route
+        assert route is not None  # The hook's dependency makes both.
+        return await route.run(call, with_resource, self._host.app, self._host.state, on_open)
 
     async def _call_through_middleware(self, plan: Plan, job: Job) -> Outcome:
         layers = self._middleware

@@ -12,6 +12,7 @@ from pydantic_core import from_json
 from fastapi_zeebe._handlers.agents.tools import AdHocTools
 from fastapi_zeebe._handlers.markers import TaskHeader, Variable, Variables
 from fastapi_zeebe._handlers.signature import EMPTY, Parameter, Source
+from fastapi_zeebe._model.around import InputValue
 from fastapi_zeebe._model.errors import ConfigurationError, InvalidVariables
 from fastapi_zeebe._model.job import Job
 from fastapi_zeebe._model.names import to_camel, wrong_spelling
@@ -79,6 +80,15 @@ class Input:
             return decode(variables[name], name) if name in variables else self._default("variable")
 
         return read
+
+    def describe(self, value: Any, job: Job) -> InputValue:
+        """The value that this parameter has in a job, with what the engine sent for it."""
+        source = job.headers if self.kind == "header" else job.variables.raw
+        sent = (
+            dict(job.variables) if self.kind == "all" else {name: source[name] for name in self.names if name in source}
+        )
+        has_factory = getattr(self.parameter.field, "default_factory", None) is not None
+        return InputValue(value, sent, is_generated=has_factory and not sent)
 
     def _read_header(self, job: Job) -> Any:
         if self.name not in job.headers:

@@ -84,7 +84,11 @@ class Plan:
         self.results = Results(return_type_of(function), options.result, host.encoder)
 
         wrappers = DependencyWrappers(
-            host.job_overrides, self.overrides, camel=host.encoder.camel, is_task_listener=declaration.is_task_listener
+            host.job_overrides,
+            self.overrides,
+            camel=host.encoder.camel,
+            is_task_listener=declaration.is_task_listener,
+            watched=around.dependency if around else None,
         )
         signature = wrappers.signature_for(parameters_of(function))
         dependencies = [wrappers.marker_for(marker) for marker in declaration.dependencies]
@@ -107,6 +111,7 @@ class Plan:
         if around is not None:
             around.check({item.parameter.name for item in self.inputs})
         self.target = Target(
+            options=options,
             executor=executor,
             arguments=wrappers.arguments,
             results=self.results,

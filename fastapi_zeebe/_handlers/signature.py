@@ -18,10 +18,10 @@ from starlette.requests import HTTPConnection
 
 from fastapi_zeebe._handlers.agents.tools import AdHocTools
 from fastapi_zeebe._handlers.markers import TaskHeader, Variable, Variables
+from fastapi_zeebe._model.around import AROUND_CALL, AroundCall
 from fastapi_zeebe._model.errors import ConfigurationError
 from fastapi_zeebe._model.job import Job
 from fastapi_zeebe._model.listeners import UserTask
-from fastapi_zeebe._model.protocols import AROUND_CALL, AroundCall
 
 EMPTY = inspect.Parameter.empty
 _MARKERS = (Variable, Variables, TaskHeader)

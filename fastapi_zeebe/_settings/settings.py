@@ -212,6 +212,8 @@ class ZeebeSettings(BaseSettings, JobDefaults):
         """One job type's options. A per-type variable beats the decorator, which beats these settings."""
         overrides = environment.job_options(job_type)
         defaults = {name: getattr(self, name) for name in JobDefaults.model_fields}
+        if "concurrency" not in self.model_fields_set:
+            del defaults["concurrency"]  # The worker must see that nobody chose it, and may then lower it.
         given = defaults | dict(declared)
         given |= {name: _with_override(given.get(name), value) for name, value in overrides.items()}
         given["tenants"] = given["tenants"] or (self.tenant_id,)

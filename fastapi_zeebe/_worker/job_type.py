@@ -52,7 +52,8 @@ class JobTypeWorker:
         self.metrics = JobMetrics(worker.metrics, handler.type)
         self._options = handler.options
         self._worker = worker
-        self._gate = Gate(handler.type, handler.options, breaker, worker.coordinator, self._wake_sources)
+        resource = getattr(handler, "resource", None)
+        self._gate = Gate(handler.type, handler.options, breaker, resource, worker.coordinator, self._wake_sources)
         self.slots = Slots(handler, self._gate, self.metrics, worker, self._wake_sources)
         self._poller = Poller(handler, self.slots, worker)
         self._sources: list[JobSource] = [self._poller]
@@ -102,7 +103,7 @@ class JobTypeWorker:
     def state(self) -> JobTypeState:
         return JobTypeState(
             type=self.type,
-            concurrency=self._options.concurrency,
+            concurrency=self.slots.size,
             running=self.slots.running,
             waiting=self.slots.waiting,
             abandoned=self.slots.abandoned,

@@ -18,6 +18,7 @@ from fastapi_zeebe._worker.context import WorkerContext
 from fastapi_zeebe._worker.decide import Decider
 from fastapi_zeebe._worker.limits.gate import Credit, Gate
 from fastapi_zeebe._worker.limits.serial import SerialQueues
+from fastapi_zeebe._worker.limits.shared import SharedSlots
 from fastapi_zeebe._worker.run import Run, RunSetup, Stage
 
 _SMOOTHING = 0.1
@@ -27,11 +28,18 @@ class Slots:
     """The one owner of a job type's runs and of every count of them.
 
     A job source asks it for `credit`, and gives it jobs with `deliver`. `on_change` is called whenever there may be
-    more credit. A run reports back through two callbacks, `_on_decided` and `_on_ended`.
+    more credit. A run reports back through two callbacks, `_on_decided` and `_on_ended`. With `shared`, a
+    run needs one of those slots as well.
     """
 
     def __init__(
-        self, handler: Handler, gate: Gate, metrics: JobMetrics, worker: WorkerContext, on_change: Callable[[], None]
+        self,
+        handler: Handler,
+        gate: Gate,
+        metrics: JobMetrics,
+        worker: WorkerContext,
+        on_change: Callable[[], None],
+        shared: SharedSlots | None = None,
     ) -> None:
         self._handler = handler
         self._size = handler.options.concurrency
@@ -68,6 +76,24 @@ class Slots:
         self._report_ended = asyncio.Event()
         self.stopping = False
 
+        self._shared = shared
+        self._expects_jobs = True  # Nothing is known yet, or the latest credit brought jobs.
+        if shared is not None:
+            shared.add(self)
+
+    @property
+    def size(self) -> int:
+        """How many runs there can be at once."""
+        return self._size if self._shared is None else min(self._size, self._shared.size)
+
+    @property
+    def active(self) -> int:
+        return len(self._running) - len(self._abandoned)
+
+    @property
+    def queued(self) -> int:
+        return len(self._queue)
+
     @property
     def running(self) -> int:
         return len(self._running)
@@ -91,7 +117,17 @@ class Slots:
 
     async def credit(self, *, backlog: bool) -> Credit:
         """How many jobs a source may fetch now. With a `backlog` in the engine, some are fetched ahead."""
-        wanted = self._wanted(backlog)
+        ahead = self._ahead() if backlog else 0
+        credit = await self._own_credit(ahead)
+        if self._shared is not None:
+            credit = self._shared.grant(self, credit, ahead=ahead, expects_jobs=self._expects_jobs)
+            self._expects_jobs &= not credit.jobs
+        return credit
+
+    async def _own_credit(self, ahead: int) -> Credit:
+        # Reports go before new jobs: once more of them wait than there are slots, each takes a job's place.
+        surplus_reports = max(0, len(self._reporting) - self._size - ahead)
+        wanted = self._size + ahead - len(self._running) - len(self._queue) - surplus_reports
         if wanted <= 0:
             return Credit(0)
         credit = await self._gate.credit(wanted, self._serial_queues.taking_lock)
@@ -102,7 +138,7 @@ class Slots:
 
     async def deliver(self, jobs: list[Job]) -> None:
         """Take charge of jobs that a source has fetched. Those that may not run go back."""
-        worker = self._worker
+        worker, self._expects_jobs = self._worker, True
         worker.tracing.refresh()
         worker.metrics.refresh()
         self._metrics.count("activated", len(jobs))
@@ -130,6 +166,15 @@ class Slots:
         """Start no more jobs."""
         self.stopping = True
         self.hand_back_waiting()
+        if self._shared is not None:
+            self._shared.grant(self, Credit(0), ahead=0, expects_jobs=False)
+
+    def fill(self) -> None:
+        """Start the queued runs that there is room for, and have the sources ask for credit again."""
+        while self._queue and self._has_room():
+            self._running.add(following := self._queue.popleft())
+            following.start(self._worker.clock.now())
+        self._on_change()
 
     def interrupt(self) -> None:
         """The drain's time is up, so cancel what still runs."""
@@ -150,17 +195,23 @@ class Slots:
             self._metrics.left_over("left_to_lease")
         return [task for run in self._by_key.values() if (task := run.close())]
 
-    def _wanted(self, backlog: bool) -> int:
-        """How many more jobs could start soon."""
-        usable = self._size - len(self._abandoned)
-        ahead = 0
-        if backlog and self._run_time is not None and self._handler.options.rate_limit is None:
-            # One round trip's worth finishes while the poll is under way, and another until the next poll answers.
-            finishing = usable * self._round_trip / max(self._run_time, 1e-6)
-            ahead = int(min(2 * finishing, usable))
-        # Reports go before new jobs: once more of them wait than there are slots, each takes a job's place.
-        surplus_reports = max(0, len(self._reporting) - self._size - ahead)
-        return self._size + ahead - len(self._running) - len(self._queue) - surplus_reports
+    def _ahead(self) -> int:
+        """How many jobs beyond the slots could start soon."""
+        if self._run_time is None or self._handler.options.rate_limit is not None:
+            return 0
+        usable = min(self._size - len(self._abandoned), self.size)
+        # One round trip's worth finishes while the poll is under way, and another until the next poll answers.
+        finishing = usable * self._round_trip / max(self._run_time, 1e-6)
+        return int(min(2 * finishing, usable))
+
+    def _has_room(self) -> bool:
+        return len(self._running) < self._size and (self._shared is None or self._shared.has_room)
+
+    def _room_changed(self) -> None:
+        if self._shared is None:
+            self.fill()
+        else:
+            self._shared.slot_freed()
 
     def _is_known(self, delivery: Job) -> bool:
         """Whether this delivery is of a job that we still work on, or have just completed. It then starts no run."""
@@ -175,7 +226,7 @@ class Slots:
 
     def _start_or_queue(self, run: Run, *, patience: float) -> None:
         self._gate.expect(run.job)
-        if len(self._running) < self._size:
+        if self._has_room():
             self._running.add(run)
             run.start(self._worker.clock.now())
         else:
@@ -187,6 +238,7 @@ class Slots:
         self._gate.record(run.job, outcome)
         if run.handler_is_running:
             self._abandoned.add(run)
+            self._room_changed()
         elif run in self._running:
             self._free_slot(run, run.decided_at)
         else:
@@ -194,7 +246,7 @@ class Slots:
                 self._queue.remove(run)
                 self._run_time = None  # It was fetched ahead in vain, so stop that until another run has ended.
             self._serial_queues.remove(run)
-            self._on_change()
+            self._room_changed()
 
     def _on_ended(self, run: Run) -> None:
         if run.stage is Stage.REPORTED and run in self._reporting:
@@ -208,10 +260,7 @@ class Slots:
         took = now - run.record.started_at
         self._run_time = took if self._run_time is None else self._run_time + (took - self._run_time) * _SMOOTHING
         self._serial_queues.remove(run)
-        if self._queue:
-            self._running.add(following := self._queue.popleft())
-            following.start(now)
-        self._on_change()
+        self._room_changed()
 
     def _forget_report(self, run: Run) -> None:
         key, record = run.job.key, run.record

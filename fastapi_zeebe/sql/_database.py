@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeAlias, TypeVar
 
 from sqlalchemy import Connection, Engine, SingletonThreadPool, StaticPool
@@ -72,12 +72,20 @@ class Database:
         self._factory: Callable[[], object] = getattr(factory, "session_factory", factory)
         self._threads = Threads()
 
-    async def transact(self, doing: str, work: Callable[[Connection], _T]) -> _T:
-        """Run `work` and commit. Raises `StoreError`, or `ConfigurationError` where trying again cannot help."""
-        session = unwrap(self._factory())
+    @cached_property
+    def engine(self) -> Engine | None:
+        """The engine of the factory's sessions. `None` for a factory that cannot work, which start-up then names."""
         try:
-            async with asyncio.timeout(_TIMEOUT):
-                return await run(session, partial(_transact, work), self._in_thread)
+            return engine_of(blocking(unwrap(self._factory()))).engine
+        except Exception:
+            return None
+
+    async def transact(self, doing: str, work: Callable[[Connection], _T], *, timeout: float = _TIMEOUT) -> _T:
+        """Run `work` and commit. Raises `StoreError`, or `ConfigurationError` where trying again cannot help."""
+        try:
+            session = unwrap(self._factory())
+            async with asyncio.timeout(timeout):
+                return await run(session, partial(_transact, work), self.in_thread)
         except ConfigurationError:
             raise
         except Exception as error:  # While they connect, drivers raise errors that SQLAlchemy does not wrap.
@@ -87,7 +95,8 @@ class Database:
         self._threads.close()
         self._threads = Threads()
 
-    async def _in_thread(self, function: Callable[[], _T]) -> _T:
+    async def in_thread(self, function: Callable[[], _T]) -> _T:
+        """Run blocking code on a thread that neither jobs nor routes can keep busy."""
         result, error = await self._threads.run(function)
         if error is not None:
             raise error

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sqlalchemy.exc import DBAPIError, OperationalError, SQLAlchemyError
+from sqlalchemy.exc import DBAPIError, OperationalError, SQLAlchemyError, StatementError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from fastapi_zeebe._model.errors import ZeebeError
@@ -56,6 +56,34 @@ def own_sql(doing: str) -> Iterator[None]:
         raise StoreError(doing, error) from None
 
 
+@contextmanager
+def own_connection() -> Iterator[None]:
+    """As `own_sql`, around connecting. There, drivers raise errors that SQLAlchemy does not wrap."""
+    try:
+        yield
+    except ZeebeError:
+        raise
+    except Exception as error:
+        raise StoreError("connecting", error) from None
+
+
+@contextmanager
+def hiding_values() -> Iterator[None]:
+    """For a flush or a commit that the library makes for the app. Its error keeps its class, but loses its text.
+
+    The app's exception handlers can still catch it, and read `orig`. The text has the values of the failed row, both as
+    the statement's parameters and in the driver's own message, and would go to the log.
+    """
+    try:
+        yield
+    except SQLAlchemyError as error:
+        code = code_of(error)
+        error.args = (f"the session's changes could not be written{code and f' ({code})'}; the values are hidden",)
+        if isinstance(error, StatementError):
+            error.hide_parameters = True
+        raise error from None
+
+
 def code_of(error: BaseException) -> str:
     """The SQLSTATE, or SQLite's name for the error. Empty if it has neither."""
     original = getattr(error, "orig", None) or error  # While it connects, asyncpg raises errors that are not wrapped.
@@ -64,7 +92,7 @@ def code_of(error: BaseException) -> str:
 
 
 def is_contention(error: BaseException) -> bool:
-    return isinstance(error, PoolTimeout) or code_of(error).startswith(_CONTENTION)
+    return isinstance(error, PoolTimeout | BlockingIOError) or code_of(error).startswith(_CONTENTION)
 
 
 def is_outage(error: BaseException) -> bool:

@@ -13,7 +13,7 @@ from fastapi_zeebe._app.extension import ServiceContext
 from fastapi_zeebe._model.clock import Alarm
 from fastapi_zeebe._model.errors import ConfigurationError
 from fastapi_zeebe._model.protocols import ServiceState
-from fastapi_zeebe._telemetry.logs import log
+from fastapi_zeebe._telemetry.logs import log, start_task
 from fastapi_zeebe._telemetry.tracing import stay_quiet
 from fastapi_zeebe.sql import _upkeep
 from fastapi_zeebe.sql._database import Database
@@ -224,11 +224,4 @@ def _task(work: Coroutine[Any, Any, None], name: str) -> asyncio.Task[None]:
     """A background task whose SQL statements make no spans."""
     context = contextvars.copy_context()
     context.run(stay_quiet)
-    task = asyncio.create_task(work, name=name, context=context)
-    task.add_done_callback(_log_death)
-    return task
-
-
-def _log_death(task: asyncio.Task[None]) -> None:
-    if not task.cancelled() and (error := task.exception()):
-        log.error("the task %r has died", task.get_name(), exc_info=error)
+    return start_task(work, name, context)

@@ -13,16 +13,19 @@ from fastapi import APIRouter, params
 from sqlalchemy import Connection, MetaData, Table, insert
 
 from fastapi_zeebe._app.extension import ServiceContext, Zeebe
+from fastapi_zeebe._model.around import AROUND_CALL
 from fastapi_zeebe._model.clock import Clock, Duration, seconds
 from fastapi_zeebe._model.errors import ConfigurationError
 from fastapi_zeebe._model.options import Backoff
-from fastapi_zeebe._model.protocols import AROUND_CALL
 from fastapi_zeebe._settings.settings import ZeebeSettings
 from fastapi_zeebe._variables.encoding import Encoder
 from fastapi_zeebe.sql._admin import admin_router
+from fastapi_zeebe.sql._availability import Availability
 from fastapi_zeebe.sql._database import AnySession, Database, SessionFactory, blocking, unwrap
 from fastapi_zeebe.sql._events import Publisher
-from fastapi_zeebe.sql._inbox import Inbox, Key, Once
+from fastapi_zeebe.sql._inbox import Inbox
+from fastapi_zeebe.sql._markers import Key
+from fastapi_zeebe.sql._once import Once
 from fastapi_zeebe.sql._outbox import Outbox, Writing
 from fastapi_zeebe.sql._queue import Queue
 from fastapi_zeebe.sql._relay import Relay
@@ -41,7 +44,10 @@ _CENTURY = timedelta(days=36500).total_seconds()
 
 @dataclass(slots=True)
 class _Binding:
+    """What `bind` was given for one `Zeebe`."""
+
     database: Database
+    availability: Availability
     sends: bool
 
 
@@ -131,7 +137,8 @@ class SqlStore:
             session_factory: A `sessionmaker`, an `async_sessionmaker` or an engine, of the same database.
             relay: With `False`, this process writes rows and leaves the sending to others.
         """
-        binding = _Binding(Database(session_factory), relay)
+        database = Database(session_factory)
+        binding = _Binding(database, Availability(database, self._tables.inbox), relay)
         if zeebe not in self._bindings:
             zeebe.add_service(partial(self._make_relay, zeebe))
         self._bindings[zeebe] = binding
@@ -151,7 +158,7 @@ class SqlStore:
                 raise ConfigurationError("a handler can be under one store.once only")
             if inspect.ismethod(handler):  # It takes no attributes, and shares its function with other objects.
                 handler = cast(_Handler, partial(handler))
-            setattr(handler, AROUND_CALL, Once(self._inbox, self._dependency, key, self._zeebe))
+            setattr(handler, AROUND_CALL, Once(self._inbox, self._dependency, key, self._availability))
             return handler
 
         return decorate
@@ -204,6 +211,9 @@ class SqlStore:
         if self._latest is None:
             raise ConfigurationError("the SqlStore is not bound: call store.bind(zeebe, session_factory)")
         return self._latest
+
+    def _availability(self) -> Availability:
+        return self._bindings[self._zeebe()].availability
 
     def _now(self) -> datetime:
         return (self._writing.clock if self._writing else Clock()).utcnow()

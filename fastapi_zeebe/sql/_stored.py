@@ -9,7 +9,7 @@ import dataclasses
 import hashlib
 import json
 from collections import deque
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Iterator, Mapping, Set
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Any
@@ -28,7 +28,11 @@ _READERS: dict[str, Callable[[str], Any]] = {
 }
 
 _compact = json.JSONEncoder(separators=(",", ":")).encode
-_canonical = json.JSONEncoder(separators=(",", ":"), sort_keys=True).encode
+_canonical = json.JSONEncoder(separators=(",", ":"), sort_keys=True, default=str).encode
+
+
+class HoldsIterator(Exception):
+    """The value has no digest, since reading it would use up an iterator that the handler is still to get."""
 
 
 def dump(value: Any) -> str:
@@ -62,14 +66,18 @@ def load_result(text: str) -> Complete | Defer:
     if task := stored.get("user_task"):
         return Complete(stored["variables"], UserTaskResult(**task))
     if ad_hoc := stored.get("ad_hoc"):
-        ad_hoc["activate"] = [each if isinstance(each, str) else tuple(each) for each in ad_hoc["activate"]]
+        ad_hoc["activate"] = [item if isinstance(item, str) else tuple(item) for item in ad_hoc["activate"]]
         return Complete(stored["variables"], AdHocResult(**ad_hoc))
     return Complete(stored["variables"])
 
 
 def digest(value: Any) -> str:
-    """The same for values that mean the same, in every process and release."""
-    return hashlib.sha256(_canonical(_meaning(value)).encode()).hexdigest()
+    """A hash that is the same for values that mean the same, in every process and release. Raises `HoldsIterator`."""
+    return digest_of_json(_meaning(value))
+
+
+def digest_of_json(value: Any) -> str:
+    return hashlib.sha256(_canonical(value).encode()).hexdigest()
 
 
 def _tagged(value: Any) -> Any:
@@ -93,6 +101,7 @@ def _untagged(value: dict[str, Any]) -> Any:
 
 
 def _meaning(value: Any) -> Any:
+    """The value as plain JSON, written in one way however it was spelt."""
     if value is None or type(value) in (str, bool, int):
         return value
     if isinstance(value, float | Decimal):
@@ -101,13 +110,15 @@ def _meaning(value: Any) -> Any:
         # A release of the app that adds a field with a default has not changed what the engine sent.
         return {name: _meaning(item) for name, item in value if name in value.model_fields_set}
     if dataclasses.is_dataclass(value):
-        return {each.name: _meaning(getattr(value, each.name)) for each in dataclasses.fields(value)}
+        return {field.name: _meaning(getattr(value, field.name)) for field in dataclasses.fields(value)}
     if isinstance(value, Mapping):
         return {str(key): _meaning(item) for key, item in value.items()}
     if isinstance(value, Set):  # Its order differs from one process to the next.
         return sorted(map(_meaning, value), key=_canonical)
     if isinstance(value, list | tuple | deque):
         return [_meaning(item) for item in value]
+    if isinstance(value, Iterator):
+        raise HoldsIterator
     if isinstance(value, SecretStr | SecretBytes | Secret):
         return _meaning(value.get_secret_value())
     if isinstance(value, datetime) and value.tzinfo:

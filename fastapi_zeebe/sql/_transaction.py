@@ -1,21 +1,17 @@
-"""Follows the user's transaction, to write outbox rows as it commits and to keep a `once` handler from committing.
+"""Follows the app's transactions, to insert their outbox rows as they commit.
 
-Rows are inserted last, after the session's own changes. Two transactions that change one record are then already in
-line for its lock, so their rows get their ids in the order of their commits.
+Rows are inserted last, after the session's own changes. Two transactions that change one record have then already
+queued for its lock, so their rows get their ids in the order of their commits.
 """
 
-import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass, field
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, Protocol
-from weakref import WeakKeyDictionary, WeakSet
+from weakref import WeakKeyDictionary
 
 from sqlalchemy import Connection, Insert, event
-from sqlalchemy.orm import Session, SessionTransaction, SessionTransactionOrigin
+from sqlalchemy.orm import Session, SessionTransaction
 
 from fastapi_zeebe._model.errors import ConfigurationError
 from fastapi_zeebe.sql._database import engine_of, ensure_begun, transactional
@@ -23,6 +19,8 @@ from fastapi_zeebe.sql._errors import own_sql
 
 
 class Destination(Protocol):
+    """Where rows go: the statement that inserts them, and whom to tell once they are committed."""
+
     insert: Insert
 
     def committed(self) -> None: ...
@@ -30,6 +28,8 @@ class Destination(Protocol):
 
 @dataclass(slots=True)
 class _State:
+    """The outbox rows of one session's transaction. The first `written` of them are inserted."""
+
     rows: list[tuple[Destination, dict[str, Any]]] = field(default_factory=list)
     written: int = 0
     # For each open savepoint, how many rows there were and how many were written when it began.
@@ -37,18 +37,14 @@ class _State:
     ending_savepoint: int | None = None
     released_savepoint: int | None = None
     committing: bool = False
-    has_written: bool = False
 
-
-_WRITE = re.compile(r"\s*(INSERT|UPDATE|DELETE|MERGE)\b", re.IGNORECASE)
 
 _states: WeakKeyDictionary[Session, _State] = WeakKeyDictionary()
-_vetoes: WeakKeyDictionary[Session, Callable[[], None]] = WeakKeyDictionary()
 _joined: WeakKeyDictionary[Connection, dict[int, _State]] = WeakKeyDictionary()
-_used: ContextVar[WeakSet[Session] | None] = ContextVar("fastapi_zeebe.sessions", default=None)
 
 
 def add_row(session: Session, destination: Destination, row: dict[str, Any]) -> None:
+    """Have the row inserted when the session commits."""
     bind = engine_of(session)
     ensure_begun(session)  # As `Session.add` does. Otherwise `rollback` would do nothing.
     state = _state(session)
@@ -59,29 +55,14 @@ def add_row(session: Session, destination: Destination, row: dict[str, Any]) -> 
         _write(session.connection(), state)
 
 
-def veto_commits(session: Session, veto: Callable[[], None] | None) -> None:
-    """`veto` is called in place of each commit from now on, and raises. `None` lifts it."""
-    if veto is None:
-        _vetoes.pop(session, None)
-    else:
-        _vetoes[session] = veto
+def has_outbox_rows(session: Session) -> bool:
+    """Whether rows were added to the session's open transaction."""
+    return bool((state := _states.get(session)) and state.rows)
 
 
-@contextmanager
-def sessions_used() -> Iterator[WeakSet[Session]]:
-    """Collects the sessions that begin a transaction, or flush, inside the block."""
-    used: WeakSet[Session] = WeakSet()
-    token = _used.set(used)
-    try:
-        yield used
-    finally:
-        _used.reset(token)
-
-
-def has_uncommitted_writes(session: Session) -> bool:
-    """Of a session that `sessions_used` has collected."""
-    state = _states.get(session)
-    return bool((state and (state.rows or state.has_written)) or session.new or session.deleted or session.dirty)
+def insert_outbox_rows(session: Session) -> None:
+    """Insert the rows that were added so far, without waiting for the commit."""
+    _write(session.connection(), _state(session))
 
 
 def _state(session: Session) -> _State:
@@ -89,7 +70,7 @@ def _state(session: Session) -> _State:
 
 
 def _follow(connection: Connection, state: _State) -> None:
-    """A connection that the app has given to the session can commit without it."""
+    """Watch a connection that the app has bound the session to, since it can commit without the session."""
     if not event.contains(connection, "commit", _before_outer_commit):
         event.listen(connection, "commit", _before_outer_commit)
         event.listen(connection, "rollback", _before_outer_rollback)
@@ -97,7 +78,7 @@ def _follow(connection: Connection, state: _State) -> None:
 
 
 def _before_outer_commit(connection: Connection) -> None:
-    """Neither writing nor dropping the rows is safe: which of the session's changes were flushed is not known."""
+    """Refuse to commit without the rows. Inserting them is not safe either: their changes may not be flushed."""
     if any(len(state.rows) > state.written for state in _joined.pop(connection, {}).values()):
         connection.connection.rollback()  # SQLAlchemy would return the connection to its pool as it is.
         raise ConfigurationError(
@@ -118,7 +99,10 @@ def _outlives(session: Session, connection: Connection) -> bool:
 
 
 def _writes_early(session: Session, state: _State) -> bool:
-    """sqlite3 sends no BEGIN before a first SAVEPOINT, whose release then commits. So rows go in on their own side."""
+    """Whether rows must be inserted at a savepoint's edge, and not only at the commit.
+
+    sqlite3 sends no BEGIN before a first SAVEPOINT, so releasing that savepoint commits what was written inside it.
+    """
     return len(state.rows) > state.written and session.get_bind().dialect.name == "sqlite"
 
 
@@ -133,14 +117,13 @@ def _write(connection: Connection, state: _State) -> None:
 @event.listens_for(Session, "before_commit")
 def _before_commit(session: Session) -> None:
     state, savepoint = _state(session), session.get_nested_transaction()
-    # The event does not say what commits. An open savepoint hears it twice if it ends with an outer transaction.
+    # The event does not say which transaction commits. If a savepoint is open when the outer transaction commits,
+    # it fires twice: first for the savepoint.
     if savepoint is not None and state.ending_savepoint != id(savepoint):
         state.ending_savepoint = id(savepoint)
         if _writes_early(session, state):
             _write(session.connection(), state)
         return
-    if veto := _vetoes.get(session):
-        veto()
     if len(state.rows) > state.written:
         session.flush()
         _write(session.connection(), state)
@@ -165,23 +148,10 @@ def _after_rollback(session: Session) -> None:
 
 @event.listens_for(Session, "after_transaction_create")
 def _after_begin(session: Session, transaction: SessionTransaction) -> None:
-    if (used := _used.get()) is not None:
-        used.add(session)
-        _state(session).has_written |= transaction.origin is SessionTransactionOrigin.SUBTRANSACTION
     if transaction.nested and (state := _states.get(session)):
         if transaction.parent is not None and _writes_early(session, state):
             _write(transaction.parent.connection(None), state)  # The SAVEPOINT is not sent yet.
         state.marks[id(transaction)] = len(state.rows), state.written
-
-
-@event.listens_for(Session, "after_begin")
-def _after_connect(session: Session, transaction: SessionTransaction, connection: Connection) -> None:
-    if _used.get() is not None and not transaction.nested:
-        state = _state(session)
-
-        @event.listens_for(connection, "before_cursor_execute")
-        def note_write(connection: Connection, cursor: object, statement: str, *_: object) -> None:
-            state.has_written |= bool(_WRITE.match(statement))
 
 
 @event.listens_for(Session, "after_transaction_end")

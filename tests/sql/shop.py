@@ -44,7 +44,7 @@ def session_class(flavour):
         from sqlmodel.ext.asyncio.session import AsyncSession as AsyncModelSession
 
         return AsyncModelSession
-    return AsyncSession if flavour == "async" else Session
+    return AsyncSession if flavour.endswith("async") else Session
 
 
 def allow_reads_at_any_time(sqlite_engine):
@@ -61,7 +61,7 @@ class Shop:
         self.events, self.on_publish = [], None
         self.viewer = create_engine(url)
         if self.is_async:
-            driver = "aiosqlite" if url.startswith("sqlite") else "asyncpg"
+            driver = "aiosqlite" if url.startswith("sqlite") else "psycopg" if "psycopg" in flavour else "asyncpg"
             self.engine = create_async_engine(with_driver(url, driver), **engine or {})
             self.sessions = async_sessionmaker(self.engine, class_=session_class(flavour))
         else:

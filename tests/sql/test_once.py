@@ -396,7 +396,7 @@ async def test_it_adds_two_statements(open_shop, database):
     async with shop.harness() as h:
         event.listen(shop.engine.sync_engine, "before_cursor_execute", lambda *call: statements.append(call[2]))
         await h.run_job("work")
-        assert [each.split()[0] for each in statements] == ["INSERT", "UPDATE"]
+        assert [statement.split()[0] for statement in statements] == ["INSERT", "UPDATE"]
 
 
 async def test_error_of_our_own_sql_gives_only_its_class(open_shop, caplog):

@@ -18,6 +18,8 @@ from typing import Any, TypeAlias
 
 from fastapi import params
 from fastapi.security.base import SecurityBase
+from pydantic import BaseModel, ValidationError
+from pydantic.dataclasses import is_pydantic_dataclass
 
 from fastapi_zeebe._handlers.fastapi.request import JobRequest, current_request
 from fastapi_zeebe._handlers.inputs import Arguments
@@ -31,7 +33,7 @@ from fastapi_zeebe._handlers.signature import (
     parameters_of,
     union_members,
 )
-from fastapi_zeebe._model.errors import ConfigurationError
+from fastapi_zeebe._model.errors import ConfigurationError, InvalidVariables
 
 Dependency: TypeAlias = Callable[..., Any]
 Overrides: TypeAlias = Mapping[Dependency, Dependency]
@@ -42,12 +44,24 @@ _MAX_DEPTH = 50
 class DependencyWrappers:
     """Makes the wrappers of one handler's dependencies.
 
+    Args:
+        watched: The dependency whose value goes to `JobRequest.on_open`.
+
     Attributes:
         arguments: Readers of the arguments that come from the job: the handler's first, then each dependency's.
         needs_lifespan: One of the dependencies lasts for the whole lifespan.
     """
 
-    def __init__(self, job_overrides: Overrides, app_overrides: Overrides, *, camel: bool, is_task_listener: bool):
+    def __init__(
+        self,
+        job_overrides: Overrides,
+        app_overrides: Overrides,
+        *,
+        camel: bool,
+        is_task_listener: bool,
+        watched: Dependency | None = None,
+    ) -> None:
+        self._watched = watched
         self.arguments: list[Arguments] = []
         self.needs_lifespan = False
         self._job_overrides = job_overrides
@@ -80,7 +94,7 @@ class DependencyWrappers:
             actual = self._job_overrides.get(original, original)
             actual = self._app_overrides.get(actual, actual)
             try:
-                self._wrappers[original] = self._wrap(actual, depth)
+                self._wrappers[original] = self._wrap(actual, depth, is_watched=original == self._watched)
             except ConfigurationError as error:
                 if depth > 3:
                     raise
@@ -91,7 +105,7 @@ class DependencyWrappers:
         """A marker for the same value that the handler gets. FastAPI's cache goes by a marker's scope too."""
         return self.marker_for(self._markers.get(dependency) or params.Depends(dependency))
 
-    def _wrap(self, dependency: Dependency, depth: int) -> Dependency:
+    def _wrap(self, dependency: Dependency, depth: int, *, is_watched: bool) -> Dependency:
         if depth > _MAX_DEPTH:
             raise ConfigurationError("it depends on itself, through an override")
         if isinstance(dependency, SecurityBase) and getattr(dependency, "auto_error", True):
@@ -105,11 +119,13 @@ class DependencyWrappers:
         signature = self.signature_for(parameters_of(dependency), depth + 1)
         layers = list(layers_of(dependency))
         if any(map(inspect.isasyncgenfunction, layers)):
-            wrapper = _generator(dependency, index, _on_loop)
+            wrapper = _generator(dependency, index, _on_loop, is_watched=is_watched)
         elif any(map(inspect.isgeneratorfunction, layers)):
-            wrapper = _generator(dependency, index, _on_threads)
+            wrapper = _generator(dependency, index, _on_threads, is_watched=is_watched)
         else:
-            wrapper = _function(dependency, index, is_async=any(map(inspect.iscoroutinefunction, layers)))
+            is_async = any(map(inspect.iscoroutinefunction, layers))
+            function = _refusing_invalid(dependency) if isinstance(dependency, type) else dependency
+            wrapper = _function(function, index, is_async=is_async, is_watched=is_watched)
         return with_signature(wrapper, signature, name_of(dependency))
 
 
@@ -143,15 +159,36 @@ def _lasts_for_lifespan(marker: params.Depends) -> bool:
     return getattr(marker, "scope", None) == "lifespan"
 
 
-def _function(dependency: Dependency, index: int, *, is_async: bool) -> Dependency:
+def _refusing_invalid(model: type) -> Dependency:
+    """A model that is used as `Depends()` has its own validators. Pydantic's error would quote the variables."""
+
+    def build(**fields: Any) -> Any:
+        try:
+            return model(**fields)
+        except ValidationError as error:
+            if not (issubclass(model, BaseModel) or is_pydantic_dataclass(model)):
+                raise
+            problems = error.errors(include_input=False, include_context=False)
+        # Below the field's name, a place may hold a mapping's key, which is data.
+        places = {f"{next(iter(problem['loc']), 'the whole')} ({problem['type']})": None for problem in problems}
+        raise InvalidVariables(f"the variables do not make a valid {model.__name__}: {', '.join(places)}")
+
+    return build
+
+
+def _function(dependency: Dependency, index: int, *, is_async: bool, is_watched: bool) -> Dependency:
     async def wrapper(**solved: Any) -> Any:
         request = current_request.get()
         call = request.call
         try:
             with call.job.cancellation.interruptible():
                 if is_async:
-                    return await dependency(**solved, **call.arguments[index])
-                return await call.in_thread(partial(dependency, **solved, **call.arguments[index]))
+                    value = await dependency(**solved, **call.arguments[index])
+                else:
+                    value = await call.in_thread(partial(dependency, **solved, **call.arguments[index]))
+                if is_watched and request.on_open:
+                    await request.on_open(value)
+                return value
         except BaseException as error:
             raise request.failed(error)  # noqa: B904 - it is the same error, or chains it
 
@@ -159,7 +196,11 @@ def _function(dependency: Dependency, index: int, *, is_async: bool) -> Dependen
 
 
 def _generator(
-    dependency: Dependency, index: int, manage: Callable[[Any, JobRequest], AbstractAsyncContextManager[Any]]
+    dependency: Dependency,
+    index: int,
+    manage: Callable[[Any, JobRequest], AbstractAsyncContextManager[Any]],
+    *,
+    is_watched: bool,
 ) -> Dependency:
     async def wrapper(**solved: Any) -> AsyncIterator[Any]:
         request = current_request.get()
@@ -168,6 +209,8 @@ def _generator(
             async with AsyncExitStack() as opened:
                 with request.call.job.cancellation.interruptible():  # Its opening, but never its closing.
                     value = await opened.enter_async_context(manager)
+                    if is_watched and request.on_open:
+                        await request.on_open(value)
                 yield value
         except BaseException as error:
             raise request.failed(error)  # noqa: B904 - it is the same error, or chains it

@@ -12,6 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from fastapi_zeebe._handlers.call import Call
 from fastapi_zeebe._handlers.fastapi.dependencies import with_signature
 from fastapi_zeebe._handlers.fastapi.request import Endpoint, JobRequest, current_request
+from fastapi_zeebe._model.around import OnOpen
 from fastapi_zeebe._model.errors import ConfigurationError
 from fastapi_zeebe._model.outcomes import Outcome
 
@@ -75,10 +76,17 @@ class JobRoute:
         route = APIRoute(PATH, function, dependencies=dependencies, response_model=None, methods=["POST"])
         self._app = AsyncExitStackMiddleware(route.app)
 
-    async def run(self, call: Call, endpoint: Endpoint, app: Any, state: MutableMapping[str, Any] | None) -> Outcome:
+    async def run(
+        self,
+        call: Call,
+        endpoint: Endpoint,
+        app: Any,
+        state: MutableMapping[str, Any] | None,
+        on_open: OnOpen | None = None,
+    ) -> Outcome:
         """Give the endpoint's outcome, once every dependency has closed. `state` is that of the app's lifespan."""
         scope = {**_SCOPE, "app": app, "router": app.router, "state": _UnknownState() if state is None else {**state}}
-        request = JobRequest(call, endpoint)
+        request = JobRequest(call, endpoint, on_open)
         token = current_request.set(request)
         try:
             await self._app(scope, _receive, _send)

@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from fastapi_zeebe._model.around import SharedResource
 from fastapi_zeebe._model.job import Job
 from fastapi_zeebe._model.options import JobOptions, RateLimit
 from fastapi_zeebe._model.outcomes import Complete, Defer, Fail, Outcome, ThrowError
@@ -21,15 +22,17 @@ class Credit(NamedTuple):
 
     Attributes:
         changes_in: Seconds until the answer may differ without any event, as when a rate window moves on.
+        at_once: The source must not wait for jobs, because other types wait for the slots that are kept for it.
     """
 
     jobs: int
     tenants: Sequence[str] = ()
     changes_in: float | None = None
+    at_once: bool = False
 
 
 class Gate:
-    """Applies one job type's pause, `enabled` option, circuit breaker and rate limit.
+    """Applies one job type's pause, `enabled` option, circuit breaker and rate limit, and waits for its resource.
 
     Attributes:
         enabled: The latest answer of the `enabled` option.
@@ -41,11 +44,13 @@ class Gate:
         job_type: str,
         options: JobOptions,
         breaker: Breaker | None,
+        resource: SharedResource | None,
         coordinator: Coordinator,
         on_change: Callable[[], None],
     ) -> None:
         self._type = job_type
         self._options = options
+        self._resource = resource
         self._coordinator = coordinator
         self._on_change = on_change
         self._expected: set[Job] = set()
@@ -63,7 +68,11 @@ class Gate:
         """Why the gate is closed, if a fault has closed it."""
         if self._predicate_failed:
             return "its enabled predicate fails"
-        return "Redis is away" if self._lacks_coordinator else None
+        return "Redis is away" if self._lacks_coordinator else self._resource_problem
+
+    @property
+    def _resource_problem(self) -> str | None:
+        return self._resource.problem if self._resource else None
 
     @property
     def _lacks_coordinator(self) -> bool:
@@ -82,12 +91,15 @@ class Gate:
                 if not self._predicate_failed:
                     app_log.exception("job type %r takes no jobs while its enabled predicate fails", self._type)
                 self.enabled, self._predicate_failed = False, True
-        return self.enabled and not self.paused and not self._lacks_coordinator
+        return self.enabled and not self.paused and not self._lacks_coordinator and not self._resource_problem
 
     async def credit(self, free_slots: int, reserved: int) -> Credit:
         """How many of the free slots may be filled. `reserved` of them are kept for jobs that are here already."""
+        if self._resource and self._resource.problem and not await self._resource.check():
+            return Credit(0, changes_in=_ASK_AGAIN_AFTER)
         if not await self.is_open():
-            return Credit(0, changes_in=_ASK_AGAIN_AFTER if callable(self._options.enabled) else None)
+            is_asked = callable(self._options.enabled) or self._resource_problem
+            return Credit(0, changes_in=_ASK_AGAIN_AFTER if is_asked else None)
         wanted = free_slots - reserved
         if wanted <= 0:
             return Credit(0)
