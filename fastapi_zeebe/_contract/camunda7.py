@@ -39,7 +39,8 @@ def _copy_settings(node: Node, element: Element) -> None:
     # Only the parameters' names are kept. Their values are JUEL or scripts, which the check does not read.
     element.inputs = _parameters(node, "inputParameter")
     element.outputs = _parameters(node, "outputParameter")
-    element.extensions = {"camunda7": {}}
+    implementation = next(node.iterfind(f"{BPMN}messageEventDefinition"), node).get(f"{_CAMUNDA}type", "")
+    element.extensions = {"camunda7": {"type": implementation}}
     if element.kind is Kind.CALL_ACTIVITY:
         element.extensions["calledElement"] = {
             "processId": node.get("calledElement", ""),

@@ -12,7 +12,7 @@ from typing import Any
 from fastapi_zeebe._contract.agents import ad_hoc_findings
 from fastapi_zeebe._contract.catalogue import JobEntry, entry_for, unwrapped
 from fastapi_zeebe._contract.data_flow import DataFlow
-from fastapi_zeebe._contract.deployment import invalid_models, missing_resources
+from fastapi_zeebe._contract.deployment import invalid_models, missing_resources, tasks_without_topics
 from fastapi_zeebe._contract.expressions import pattern_of
 from fastapi_zeebe._contract.findings import Finding
 from fastapi_zeebe._contract.handles import handle_findings
@@ -64,6 +64,7 @@ def _all_findings(services: Sequence[Service], models: Models, external: Sequenc
     if on_camunda_8 := [service for service in services if service.is_on_camunda_8]:
         deployments = [files for service in on_camunda_8 if (files := files_at(service.deploy))]
         yield from invalid_models(models, deployments)
+    yield from tasks_without_topics(models)
     yield from missing_resources(models)
     yield from _unmatched_types(plans, models, external)
     for site, entry in flow.handlers.items():

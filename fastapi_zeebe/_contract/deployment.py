@@ -40,6 +40,13 @@ def invalid_models(models: Models, deployments: Sequence[Sequence[Path]]) -> Ite
             yield Finding(kind="invalid-model", file=file, element_id=problem.element_id, name=name, message=message)
 
 
+def tasks_without_topics(models: Models) -> Iterator[Finding]:
+    """On Camunda 8, a task with no job type is among `invalid_models`."""
+    for element in models.elements:
+        if element.setting("camunda7", "type") == "external" and not element.job_type:
+            yield models.finding_at(element, "invalid-model", element.id, "the external task has no topic")
+
+
 def missing_resources(models: Models) -> Iterator[Finding]:
     """If no file of a kind is given, that kind is taken to be deployed from elsewhere."""
     yield from _missing(models, "no-decision", "calledDecision", "decisionId", decision_ids(models))

@@ -43,4 +43,4 @@ class Finding(BaseModel, frozen=True):
     def __str__(self) -> str:
         place = f"{self.file}: {self.element_id}" if self.element_id else self.file
         hint = f"; nearest: {self.nearest!r}" if self.nearest else ""
-        return f"{' '.join(place.splitlines())}: {self.message}{hint} [{self.kind}]"
+        return " ".join(f"{place}: {self.message}{hint} [{self.kind}]".splitlines())

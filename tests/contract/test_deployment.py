@@ -27,12 +27,13 @@ def check_folder(files, *, deployed=False, **settings):
 @pytest.mark.parametrize(
     "model",
     [
+        b.process("p", b.element("serviceTask", "x")),
         b.process("p", b.script_task("x", "=1 +")),
         b.process("p", b.catch_event("x", b.message("paid"))),
         b.process("p", b.catch_event("x", b.timer("soon"))),
         b.process("p", b.task("x")).replace('targetRef="p-end"', 'targetRef="nowhere"'),
     ],
-    ids=["bad FEEL", "no correlation key", "bad timer", "dangling flow"],
+    ids=["no job type", "bad FEEL", "no correlation key", "bad timer", "dangling flow"],
 )
 def test_what_the_engine_refuses_is_a_finding(model):
     results = findings({}, model)
@@ -69,3 +70,8 @@ def test_a_decision_or_a_form_is_missing_only_if_some_of_its_kind_are_given():
         ("no-decision", "p.bpmn", "discont", "discount"),
         ("no-form", "p.bpmn", "reviw", "review"),
     ]
+
+
+def test_an_external_task_of_camunda_7_needs_a_topic():
+    model = CAMUNDA_7.format(code="X", header="y").replace(' c:topic="t"', "")
+    assert check_folder({"old.bpmn": model}, api="camunda7") == [("invalid-model", "old.bpmn", "x", None)]

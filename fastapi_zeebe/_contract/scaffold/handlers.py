@@ -46,7 +46,8 @@ def handlers_source(outline: Outline, paths: Sequence[str]) -> str:
             )
         blocks.append([*_signature(handler, function, result, outline), *_body(handler, result, fields)])
     deploy = bracketed("MODELS = [", [f"HERE / {literal(path)}" for path in paths], "]")
-    wiring = ["zeebe = Zeebe(deploy=MODELS)", "zeebe.include_jobs(jobs)", "app = FastAPI()"]
+    api = ', api="camunda7"' if outline.is_for_camunda_7 else ""
+    wiring = [f"zeebe = Zeebe(deploy=MODELS{api})", "zeebe.include_jobs(jobs)", "app = FastAPI()"]
     blocks.append([*deploy, "", *wiring, "app.include_router(zeebe.router)"])
     body = "\n\n\n".join("\n".join(block) for block in blocks)
     about = docstring(

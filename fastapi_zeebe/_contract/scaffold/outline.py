@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from fastapi_zeebe._contract.camunda7 import is_for_camunda_7
 from fastapi_zeebe._contract.expressions import constant_of, expressions_after_work, paths_read
 from fastapi_zeebe._contract.models import Models, Site, matches_any, process_of, scopes_of
 from fastapi_zeebe._contract.scaffold.samples import Samples, annotation_of, value_of
@@ -58,6 +59,7 @@ class Outline:
     """
 
     def __init__(self, models: Models, external: Sequence[str]) -> None:
+        self.is_for_camunda_7 = all(map(is_for_camunda_7, models.models))
         self._samples = Samples(models)
         uses = Uses(models, {})
         self._set = {use.path[0] for use in uses.writes} | {TOOL_CALL, TOOL_CALL_RESULT}

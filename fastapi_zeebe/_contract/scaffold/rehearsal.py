@@ -21,6 +21,7 @@ class Run:
     completed: bool = False
     passed: str = ""
     skip_reason: str = ""
+    warns: bool = False
 
 
 @dataclass(frozen=True)
@@ -55,14 +56,19 @@ def _run(engine: Engine, process_id: str, outline: Outline, tasks: int) -> Run:
 
     for handler in outline.handlers:
         engine.answer_jobs(handler.type, partial(answer, {value.name: value.sample for value in handler.outputs}))
-    earlier = len(engine.incidents)
+    earlier, earlier_doubts = len(engine.incidents), len(engine.doubts)
     try:
         instance = engine.create_instance(process_id, outline.start_variables[process_id])
     except Rejection as rejection:
         return Run(process_id, skip_reason=str(rejection))
     if incidents := list(engine.incidents.values())[earlier:]:
         return Run(process_id, skip_reason=f"with these values it has an incident: {incidents[0].message}")
-    return Run(process_id, completed=instance.state == "COMPLETED", passed=_last_passed(instance))
+    return Run(
+        process_id,
+        completed=instance.state == "COMPLETED",
+        passed=_last_passed(instance),
+        warns=len(engine.doubts) > earlier_doubts,
+    )
 
 
 def _last_passed(instance: Instance) -> str:

@@ -7,13 +7,19 @@ from fastapi_zeebe._contract.scaffold.python import Names, bracketed, literal, m
 from fastapi_zeebe._contract.scaffold.rehearsal import Rehearsal, Run
 
 _LONGEST_REASON = 70
+# The sample values may make two conditions true, which should not fail a suite that treats warnings as errors.
+_SHOW_WARNING = '@pytest.mark.filterwarnings("default::fastapi_zeebe.testing.ModelWarning")'
 _IN_HARNESS = " " * 8
 
 
 def tests_source(module: str, outline: Outline, rehearsal: Rehearsal, external: Sequence[str]) -> str:
     names = Names()
     arguments = ["app", *([f"external={literal(list(external))}"] if external else [])]
-    blocks = [["def test_handlers_match_the_models() -> None:", *bracketed("assert_contract(", arguments, ")", "    ")]]
+    check = ["def test_handlers_match_the_models() -> None:"]
+    if rehearsal.refusal and not outline.is_for_camunda_7:
+        check.append("    # TODO: fix what `fastapi-zeebe check` finds in the model, and remove `ignore`.")
+        arguments.append('ignore=["invalid-model:*"]')
+    blocks = [[*check, *bracketed("assert_contract(", arguments, ")", "    ")]]
     refused = _skip("the embedded engine cannot run the model" if rehearsal.refusal else "")
     for handler in outline.handlers:
         if not handler.is_task_listener:
@@ -21,10 +27,11 @@ def tests_source(module: str, outline: Outline, rehearsal: Rehearsal, external: 
             blocks.append([*refused, f"def {name}() -> None:", *_job_test(handler)])
     for run in rehearsal.runs:
         name = names.take(f"test_{snake_case(run.process_id, 'process')}_runs")
-        blocks.append([*_skip(run.skip_reason), f"def {name}() -> None:", *_process_test(run, outline)])
-    skips = any(block[0].startswith("@") for block in blocks)
+        marks = [_SHOW_WARNING] if run.warns else _skip(run.skip_reason)
+        blocks.append([*marks, f"def {name}() -> None:", *_process_test(run, outline)])
+    has_marks = any(block[0].startswith("@") for block in blocks)
     imports = [
-        *(["import pytest"] if skips else []),
+        *(["import pytest"] if has_marks else []),
         f"from fastapi_zeebe.testing import {'Harness, ' if blocks[1:] else ''}assert_contract",
         "",
         f"from {module} import app",
