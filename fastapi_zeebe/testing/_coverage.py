@@ -15,6 +15,7 @@ __tracebackhide__ = True
 class ModelCoverage(TypedDict):
     process_id: str
     file: str
+    content: bytes
     parts: list[str]
     unreached: list[str]
 
@@ -72,6 +73,7 @@ def coverage_of(engine: Engine) -> Coverage:
         model = ModelCoverage(
             process_id=definition.id,
             file=definition.resource_name,
+            content=definition.content,
             parts=parts,
             unreached=[part for part in parts if part not in reached[key]],
         )

@@ -38,15 +38,27 @@ def new_page(browser, **options):
     return context.new_page()
 
 
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def shape(page, id):
+    return page.locator(f".djs-element[data-element-id='{id}']")
+
+
+def mark(page, id):
+    return page.locator(f".djs-overlays[data-container-id='{id}']")
+
+
 def named(address, name):
     return f"http://{name}:{urlsplit(address).port}"
 
 
 @contextmanager
-def serving(app, **options):
+def serving(app, port=0, **options):
     """Gives the address."""
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none", loop="asyncio", **options))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    with socket.create_server(("127.0.0.1", port)) as listener:
         address = f"http://127.0.0.1:{listener.getsockname()[1]}"
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()

@@ -3,6 +3,7 @@
 from typing import Annotated
 from xml.dom.minidom import parseString
 
+import httpx
 from fastapi import Cookie, Depends, HTTPException
 from pydantic import BaseModel, Field
 
@@ -93,3 +94,7 @@ def shop(folder, *models, guard=None, admin=None, **settings):
         return (await zeebe.client.start_process(process_id, variables, business_id=variables.get("orderId"))).key
 
     return zeebe, app
+
+
+def start(address, process="order", **variables):
+    return httpx.post(f"{address}/start/{process}", json=variables, trust_env=False).raise_for_status().json()

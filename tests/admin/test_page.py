@@ -1,10 +1,8 @@
 """The jobs page, in Chromium, against a real uvicorn."""
 
 import re
-from contextlib import ExitStack
 from typing import Annotated
 
-import httpx
 import pytest
 from fastapi import Depends, FastAPI, HTTPException
 from fastapi.middleware.cors import CORSMiddleware
@@ -17,54 +15,13 @@ from fastapi_zeebe import Incident
 from fastapi_zeebe._app.admin.page import BPMN_JS_URL
 from fastapi_zeebe._embedded.engine import Engine
 from fastapi_zeebe._embedded.rest import Gateway
-from tests.admin.browsing import BPMN_JS, chromium, named, new_page, serving
-from tests.admin.shop import ORDER, in_a_row, shop, signed_in
+from tests.admin.browsing import BPMN_JS, button, mark, named, serving, shape
+from tests.admin.shop import ORDER, in_a_row, shop, signed_in, start
 from tests.support import bpmn
 
 pytestmark = pytest.mark.once
-expect.set_options(timeout=20_000)
 
 HOSTILE = """"'></span><img src=x class=planted onerror="window.planted=1"><script>window.planted=1</script>"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def serve():
-    with ExitStack() as servers:
-        yield lambda app, **options: servers.enter_context(serving(app, **options))
-
-
-@pytest.fixture
-def page(browser, serve):
-    """Fails the test on any error in the page's scripts, and on anything that its policy blocks."""
-    page, errors = new_page(browser), []
-    page.on("pageerror", lambda error: errors.append(error))
-    page.on("console", lambda message: errors.append(message.text) if "Content Security" in message.text else None)
-    page.errors = errors
-    yield page
-    page.context.close()
-    assert errors == []
-
-
-def start(address, process="order", **variables):
-    return httpx.post(f"{address}/start/{process}", json=variables, trust_env=False).raise_for_status().json()
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def shape(page, id):
-    return page.locator(f".djs-element[data-element-id='{id}']")
-
-
-def mark(page, id):
-    return page.locator(f".djs-overlays[data-container-id='{id}']")
 
 
 def pause_works(page, zeebe):
@@ -120,6 +77,7 @@ def test_the_diagram_marks_handlers_paths_and_incidents(page, serve, tmp_path):
 
     start(address, orderId="A1")
     start(address, orderId="bad-1")
+    page.locator("#instance-list button", has_text="bad-1").click()
     expect(page.locator(".incident")).to_contain_text("No card for bad-1")
     expect(shape(page, "charge")).to_have_class(re.compile("stuck"))
     expect(shape(page, "ship")).not_to_have_class(re.compile("visited"))
@@ -182,7 +140,7 @@ def test_hostile_text_stays_text(page, serve, tmp_path):
     start(address, **{"orderId": HOSTILE, HOSTILE: HOSTILE})
     page.goto(f"{address}/admin/")
     button(page, HOSTILE).click()
-    for place in (".description >> nth=0", ".incident p", ".path", "#instance dl", "#instance-list", "#task-rows"):
+    for place in (".description >> nth=0", ".incident p", ".path", "#variables", "#instance-list", "#task-rows"):
         expect(page.locator(place)).to_contain_text(HOSTILE)
     expect(shape(page, "task")).to_contain_text("<img")
     button(page, f"Pause {HOSTILE}").click()
@@ -212,11 +170,13 @@ def test_without_the_diagram_script_the_rest_works(page, serve, tmp_path, cdn):
     page.goto(f"{address}/admin/", wait_until="domcontentloaded")
     expect(page.locator(".incident")).to_contain_text("Charge the card")
     assert pause_works(page, zeebe)
-    for route in held:
-        route.abort()
-    expect(page.locator("#model-note")).to_contain_text("bpmn-js did not load")
+    expect(page.locator("#model-note")).to_contain_text(re.compile("bpmn-js did not load.*bpmn_js_url"))
     expect(page.get_by_role("row", name="Ship the goods")).to_contain_text("no handler")
     assert page.evaluate("window.planted") is None
+    for route in held:  # It was only slow.
+        route.fulfill(path=BPMN_JS, headers=TAMPERED["headers"])
+        expect(shape(page, "charge")).to_have_class(re.compile("stuck"))
+        expect(page.locator("#model-note")).to_be_hidden()
 
 
 def test_bpmn_js_can_be_self_hosted(page, serve, tmp_path):

@@ -21,11 +21,20 @@ _POLICY = (
 )
 
 
+def read_assets() -> dict[str, bytes]:
+    return {file.name: file.read_bytes() for file in (files(__package__) / "static").iterdir()}
+
+
+def script_attributes(bpmn_js_url: str | None) -> dict[str, str]:
+    """Where a page loads bpmn-js from. Only the pinned copy has a known hash."""
+    return {"url": html.escape(bpmn_js_url or BPMN_JS_URL), "integrity": "" if bpmn_js_url else _BPMN_JS_INTEGRITY}
+
+
 def add_routes(router: APIRouter, bpmn_js_url: str | None) -> None:
     # These are routes, not a mount, because a router's dependencies do not guard a mount.
-    assets = {file.name: file.read_bytes() for file in (files(__package__) / "static").iterdir()}
+    assets = read_assets()
     document = Template(assets["index.html"].decode())
-    script = {"url": html.escape(bpmn_js_url or BPMN_JS_URL), "integrity": "" if bpmn_js_url else _BPMN_JS_INTEGRITY}
+    script = script_attributes(bpmn_js_url)
 
     @router.get("/", include_in_schema=False)
     async def jobs_page() -> HTMLResponse:

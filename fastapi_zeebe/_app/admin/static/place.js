@@ -12,7 +12,7 @@ export const linkTo = (values) => `#${withQuery("", values).slice(1)}`;
 /** Changes the URL only. An empty value removes its part. */
 export function remember(changes) {
   const link = linkTo({ ...place(), ...changes });
-  if (link !== (location.hash || "#")) history.replaceState(null, "", new URL(link, location.href));
+  if (link !== (location.hash || "#")) history.replaceState(null, "", link);
 }
 
 /** Goes to another place, which the Back button can leave again. */
