@@ -111,7 +111,7 @@ def test_a_failure_of_the_model_is_retried_without_its_text(zeebe, harness, capl
 
 
 def test_a_python_tool_that_needs_approval_is_an_incident(zeebe, harness):
-    llm_agent = Agent(model_saying([call("pay")]))
+    llm_agent = Agent(model_saying([call("pay")]), output_type=[str, DeferredToolRequests])
 
     @llm_agent.tool_plain(requires_approval=True)
     async def pay() -> None: ...

@@ -176,6 +176,32 @@ def test_agents_without_a_mapping_for_their_memory_do_not_share_it(zeebe, harnes
         start(h, agent(inputs=None, loop=loop)).assert_variables(answers=["A: sun in A", "B: sun in B"])
 
 
+@pytest.mark.parametrize("is_called", [False, True])
+def test_an_agent_as_a_tool_leaves_the_outer_agents_results_alone(zeebe, harness, is_called):
+    script(zeebe, [OSLO, ToolCall("2", "expert")])
+
+    @zeebe.job("expert")
+    async def expert(tools: AdHocTools) -> AdHocResult:
+        if tools.results:
+            return tools.finish({"toolCallResult": f"expert: {tools.results[0].content}"})
+        return tools.call([ToolCall("1", "ask")])
+
+    inner = agent(ask_person(), id="expert", type="expert", inputs=None)
+    with harness(deploy=b.process("child", inner)) as h:
+        instance = start(h, agent(weather(), b.call_activity("expert", "child") if is_called else inner))
+        h.complete_user_task("ask", {"toolCallResult": "yes"})
+        instance.assert_completed().assert_variables(answer=["sun in Oslo", "expert: yes"])
+
+
+def test_memory_just_under_the_size_limit_passes_the_engine(zeebe, harness):
+    @zeebe.job("agent")
+    async def turn(tools: AdHocTools) -> AdHocResult:
+        return tools.finish({"size": len(tools.memory)}) if tools.memory else tools.call([OSLO], memory="x" * 1_499_000)
+
+    with harness() as h:
+        start(h).assert_variables(size=1_499_000)
+
+
 def test_an_event_sub_process_reaches_the_next_turn(zeebe, harness):
     turns = script(zeebe, [ASK])
     on_note = b.start_event("noted", b.message("note", '="k"'), interrupting=False)

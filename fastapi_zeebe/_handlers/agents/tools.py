@@ -156,7 +156,8 @@ class AdHocTools:
             entry["key"] = key
             tool_call = arguments | {"_meta": {"id": key, "name": call.name}}
             # Setting the result here makes it local to this activation, so that parallel tools do not share it.
-            activations.append((call.name, {TOOL_CALL: tool_call, TOOL_CALL_RESULT: ""}))
+            # Likewise the list of results: a called process or an inner agent would write its own over this agent's.
+            activations.append((call.name, {TOOL_CALL: tool_call, TOOL_CALL_RESULT: "", RESULTS: []}))
         return stored, activations
 
     def __repr__(self) -> str:
