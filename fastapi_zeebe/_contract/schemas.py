@@ -9,13 +9,13 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode, JsonSchemaWarningKind
 from pydantic_core import PydanticSerializationError, core_schema
 
-from fastapi_zeebe._client.http.channel import to_json
 from fastapi_zeebe._handlers.inputs import Input
 from fastapi_zeebe._handlers.signature import EMPTY
 from fastapi_zeebe._model.errors import InvalidVariables
 from fastapi_zeebe._model.names import to_camel
 from fastapi_zeebe._variables.encoding import Encoder
 from fastapi_zeebe._variables.schemas import RECORDS, Shape, has_apps_function
+from fastapi_zeebe._variables.writing import to_json
 
 Schema: TypeAlias = dict[str, Any]
 

@@ -22,30 +22,18 @@ Reader: TypeAlias = Callable[[Job], Any]
 
 
 class Input:
-    """A parameter that receives data.
+    """A parameter that receives variables or a task header. Raises `ConfigurationError` if it never could.
 
     Attributes:
         kind: One variable, one variable for each field, every variable, or a task header.
-        names: By the engine's name for each variable or header that it reads, Python's spelling of it.
+        names: Python's spelling of each variable or header that it reads, by the engine's.
     """
 
     kind: Literal["variable", "fields", "all", "header"]
 
     def __init__(self, parameter: Parameter, *, camel: bool) -> None:
         self.parameter = parameter
-        try:
-            self.decoder = Decoder(parameter.annotation, camel=camel)
-        except (PydanticUserError, PydanticUndefinedAnnotation) as error:
-            raise ConfigurationError(
-                f"parameter {parameter.name!r} would be a variable, but pydantic cannot validate its type: "
-                "if it is a dependency, declare it with Depends(...)"
-            ) from error
-        for model in self.decoder.record_types:
-            if getattr(model, "model_config", {}).get("table"):
-                raise ConfigurationError(
-                    f"parameter {parameter.name!r} has {model.__name__}, and SQLModel does not validate a table model: "
-                    "use its base model, or load the row in a dependency"
-                )
+        self.decoder = _decoder_for(parameter, camel)
         marker, field, fields = parameter.marker, parameter.field, self.decoder.fields()
         if isinstance(marker, Variables) or (isinstance(field, params.Query) and fields is not None):
             self.kind, self.names = "all" if fields is None else "fields", fields or {}
@@ -60,7 +48,10 @@ class Input:
         self.names = {self.name: exact or parameter.name}
 
     def reader(self, declared: Collection[str]) -> Reader:
-        """`declared` has every variable that the handler reads, of which none is another's misspelling."""
+        """A function that reads the argument from a job.
+
+        `declared` has every variable that the handler reads. A name in it is never taken for a misspelling.
+        """
         misspelt = {python: name for name, python in self.names.items() if python not in declared}
         if self.kind == "all":
             return lambda job: self.decoder(dict(job.variables), "")
@@ -112,33 +103,36 @@ class Arguments:
     """The arguments of one handler or dependency that FastAPI does not supply."""
 
     def __init__(self, parameters: Sequence[Parameter], *, camel: bool, is_task_listener: bool) -> None:
-        self.inputs = [Input(each, camel=camel) for each in parameters if each.source is Source.DATA]
+        self.inputs = [Input(parameter, camel=camel) for parameter in parameters if parameter.source is Source.DATA]
         self.takes_tools = any(parameter.source is Source.AD_HOC_TOOLS for parameter in parameters)
         self._readers: dict[str, Reader] = {}
-        for each in parameters:
-            if each.source is Source.JOB:
-                self._readers[each.name] = lambda job: job
-            elif each.source is Source.USER_TASK and is_task_listener:
-                self._readers[each.name] = lambda job: job.user_task
-            elif each.source is Source.USER_TASK:
-                raise ConfigurationError(f"parameter {each.name!r} is a UserTask, which only a task_listener gets")
-            elif each.source is Source.AD_HOC_TOOLS:
-                self._readers[each.name] = AdHocTools
-            elif each.source is Source.NEVER:
+        for parameter in parameters:
+            if parameter.source is Source.JOB:
+                self._readers[parameter.name] = lambda job: job
+            elif parameter.source is Source.USER_TASK and is_task_listener:
+                self._readers[parameter.name] = lambda job: job.user_task
+            elif parameter.source is Source.USER_TASK:
+                raise ConfigurationError(f"parameter {parameter.name!r} is a UserTask, which only a task_listener gets")
+            elif parameter.source is Source.AD_HOC_TOOLS:
+                self._readers[parameter.name] = AdHocTools
+            elif parameter.source is Source.NEVER:
+                type_name = getattr(parameter.bare, "__name__", parameter.bare)
                 raise ConfigurationError(
-                    f"parameter {each.name!r} is {getattr(each.bare, '__name__', each.bare)}, which a job "
-                    "does not have: do the work in the handler, or replace its dependency with job_overrides"
+                    f"parameter {parameter.name!r} is {type_name}, which a job does not have: do the work in the "
+                    "handler, or replace its dependency with job_overrides"
                 )
-            elif each.source is Source.HTTP_ONLY:
-                self._readers[each.name] = _absent(each)
+            elif parameter.source is Source.HTTP_ONLY:
+                self._readers[parameter.name] = _default_reader(parameter)
 
     def prepare(self, declared: Collection[str]) -> None:
-        self._readers |= {each.parameter.name: each.reader(declared) for each in self.inputs}
+        """Make the readers of variables, once all that the handler and its dependencies declare is known."""
+        self._readers |= {item.parameter.name: item.reader(declared) for item in self.inputs}
 
     def __bool__(self) -> bool:
         return bool(self.inputs or self._readers)
 
     def read(self, job: Job) -> dict[str, Any]:
+        """The arguments for one job. Raises `InvalidVariables`, which lists every problem."""
         arguments, problems = {}, []
         for name, reader in self._readers.items():
             try:
@@ -150,7 +144,28 @@ class Arguments:
         return arguments
 
 
-def _absent(parameter: Parameter) -> Reader:
+def _decoder_for(parameter: Parameter, camel: bool) -> Decoder:
+    not_a_variable = (
+        f"parameter {parameter.name!r} would be a variable, but pydantic cannot validate its type from JSON: "
+        "if it is a dependency, declare it with Depends(...)"
+    )
+    try:
+        decoder = Decoder(parameter.annotation, camel=camel)
+    except (PydanticUserError, PydanticUndefinedAnnotation) as error:
+        raise ConfigurationError(not_a_variable) from error
+    if parameter.required and decoder.shape.root["type"] in ("callable", "is-instance", "is-subclass"):
+        raise ConfigurationError(not_a_variable)
+    for model in decoder.record_types:
+        if getattr(model, "model_config", {}).get("table"):
+            raise ConfigurationError(
+                f"parameter {parameter.name!r} has {model.__name__}, and SQLModel does not validate a table model: "
+                "use its base model, or load the row in a dependency"
+            )
+    return decoder
+
+
+def _default_reader(parameter: Parameter) -> Reader:
+    """For a header, a cookie or a form field, which a job never has."""
     if parameter.required:
         what = type(parameter.field).__name__ if parameter.field else "File"
         raise ConfigurationError(

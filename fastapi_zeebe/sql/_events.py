@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, ClassVar, TypeAlias
 
-from fastapi_zeebe._client.http.channel import to_json
+from fastapi_zeebe._variables.writing import to_json
 
 
 class Undeliverable(Exception):

@@ -9,12 +9,13 @@ from datetime import datetime
 from typing import Any
 
 from fastapi_zeebe._client.backends.camunda8.jobs import write_result
-from fastapi_zeebe._client.http.channel import milliseconds, to_json
+from fastapi_zeebe._client.http.channel import milliseconds
 from fastapi_zeebe._embedded.engine import Engine, Job
 from fastapi_zeebe._model.job import HIDDEN
 from fastapi_zeebe._model.listeners import AdHocResult, UserTaskResult
 from fastapi_zeebe._model.outcomes import CHOSEN, BpmnError, Incident, Retry, Snooze
 from fastapi_zeebe._variables.encoding import Encoder
+from fastapi_zeebe._variables.writing import to_json
 from fastapi_zeebe.testing._connectors import ConnectorError, ConnectorTask, JobFailure
 from fastapi_zeebe.testing._errors import HarnessError
 from fastapi_zeebe.testing._runs import Settling
@@ -118,14 +119,18 @@ class MockJob(Settling):
         elif isinstance(error, JobFailure):
             backoff = milliseconds(error.backoff)
             self._engine.fail_job(job.key, error.retries, error.message, backoff=backoff, variables=error.variables)
-        elif isinstance(error, Snooze):
-            self._engine.fail_job(job.key, job.retries, backoff=milliseconds(error.after))
-        else:
-            retries = 0 if isinstance(error, Incident) else job.retries - 1
-            after = error.after if isinstance(error, Retry) else None
-            self._engine.fail_job(
-                job.key, retries, str(error) or type(error).__name__, backoff=milliseconds(after or 0)
+        elif isinstance(error, Incident):
+            self._engine.fail_job(job.key, 0, str(error) or type(error).__name__)
+        elif isinstance(error, Retry | Snooze):
+            retries, message = (
+                (job.retries, None) if isinstance(error, Snooze) else (job.retries - 1, str(error) or "Retry")
             )
+            variables = as_sent(self._encoder, error.variables)
+            self._engine.fail_job(
+                job.key, retries, message, backoff=milliseconds(error.after or 0), variables=variables
+            )
+        else:
+            self._engine.fail_job(job.key, job.retries - 1, str(error) or type(error).__name__)
 
 
 def as_connector(

@@ -30,7 +30,6 @@ TYPES = [
     ({}, "Json"),
     ([[]], "Json"),
     (datetime(2027, 1, 2, 3, 4, 5, 123000, timezone(timedelta(hours=-3))), "Date"),
-    (datetime(2027, 1, 2, 3, 4, 5, 123456, UTC), "String"),
     (datetime(1500, 1, 2, tzinfo=UTC), "String"),
     (datetime(2027, 1, 2), "String"),
     (date(2027, 1, 2), "String"),
@@ -48,6 +47,13 @@ async def test_each_value_has_its_type_in_the_engine_and_comes_back_equal(site):
         if isinstance(value, date):
             back = type(value).fromisoformat(back)
         assert (Decimal(str(back)) if isinstance(value, Decimal) else back) == value, n
+
+
+async def test_an_aware_datetime_is_a_date_whatever_its_digits(site):
+    await site.deploy(user_task("wait"))
+    key = await site.start({"at": datetime(2027, 1, 2, 3, 4, 5, 123999, UTC)})
+    assert (await site.rest.get(f"/process-instance/{key}/variables")).json()["at"]["type"] == "Date"
+    assert datetime.fromisoformat((await site.variables(key))["at"]) == datetime(2027, 1, 2, 3, 4, 5, 123000, UTC)
 
 
 async def test_a_long_string_is_a_string_to_the_engine(site):

@@ -43,6 +43,8 @@ async def test_variables_are_found_by_their_python_value(client, value):
     for wanted in (value, {"$eq": value}, {"$in": [value, "none"]}):
         assert (await only(client.search_variables(name="it", value=wanted))).value == value
         assert (await only(client.search_process_instances(variables={"it": wanted}))).key == instance.key
+        as_list = [{"name": "it", "value": wanted}]
+        assert (await only(client.search_process_instances(variables=as_list))).key == instance.key
 
 
 async def test_a_long_variable_comes_whole(client):

@@ -2,11 +2,12 @@
 
 import functools
 import inspect
+from collections.abc import Callable
 from typing import Annotated
 
 import pytest
 from fastapi import Depends, WebSocket
-from pydantic import BaseModel
+from pydantic import BaseModel, InstanceOf
 
 from fastapi_zeebe import ConfigurationError, Job, Variable, Zeebe
 from tests.handlers.support import run
@@ -56,6 +57,16 @@ def test_a_model_of_pydantic_1_stops_start_up(place):
         handler.__annotations__[place] = annotation
         with pytest.raises(ConfigurationError, match=r"Old is a pydantic\.v1 model"):
             run(handler)
+
+
+@pytest.mark.parametrize("annotation", [Callable[[], int], type[int], InstanceOf[Billing]])
+def test_a_type_that_no_json_has_stops_start_up_unless_it_has_a_default(annotation):
+    def required(clock: annotation): ...
+    def optional(clock: annotation = None): ...
+
+    assert run(optional).completed
+    with pytest.raises(ConfigurationError, match="'clock' would be a variable"):
+        run(required)
 
 
 def pyzeebes_order(error, job): ...

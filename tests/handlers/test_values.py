@@ -38,6 +38,7 @@ from typing_extensions import TypeAliasType, TypedDict
 
 from fastapi_zeebe import ConfigurationError, Defer, Job, TaskHeader, Variable, Variables
 from fastapi_zeebe._variables import respelling
+from fastapi_zeebe._variables.encoding import Encoder
 from tests.handlers.support import run
 
 T = TypeVar("T")
@@ -369,6 +370,9 @@ def cycle():
         ({"level": math.nan}, "'level' cannot be sent: JSON has no NaN"),
         (Reading(the_level=math.inf), "'theLevel' cannot be sent: JSON has no NaN"),
         ({"count": [2**63]}, "'count[]' cannot be sent: it is an integer beyond 64 bits"),
+        ({"count": -(2**63) - 1}, "'count' cannot be sent: it is an integer beyond 64 bits"),
+        ({"rates": [Decimal("9.0000000000000001")]}, "'rates[]' cannot be sent: it is a Decimal"),
+        ({"rates": [Decimal("1.5E-400")]}, "'rates[]' cannot be sent: it is a Decimal"),
         (Line(unit_price=Decimal(1) / 3), "'unitPrice' cannot be sent: it is a Decimal that a double cannot hold"),
         ({"big": Decimal("1e999999")}, "'big' cannot be sent: it is a Decimal"),
         (Login(pass_word="x"), "'passWord' cannot be sent: it is a secret"),
@@ -476,6 +480,20 @@ def test_a_subclass_is_filtered_at_any_depth_of_the_return_annotation():
         return {"lines": [Private(unit_price=Decimal("1.1"))]}
 
     assert run(handler).variables == {"lines": [WIRE_LINE]}
+
+
+def test_without_an_annotation_each_item_of_a_list_goes_by_its_own_class():
+    class Private(Line):
+        our_cost: int = 1
+
+    sent = run(lambda: {"lines": [LINE, Private(unit_price=Decimal("1.1"))]}).variables
+    assert sent == {"lines": [WIRE_LINE, WIRE_LINE | {"ourCost": 1}]}
+
+
+def test_only_a_variable_itself_keeps_a_type_that_json_lacks():
+    moment = datetime(2027, 1, 2, tzinfo=UTC)
+    encoded = Encoder(camel=True, binary=True).variables({"at": moment, "raw": b"a", "inner": [moment, b"a"]})
+    assert encoded == {"at": moment, "raw": b"a", "inner": ["2027-01-02T00:00:00+00:00", "a"]}
 
 
 class Hero(SQLModel, table=True):

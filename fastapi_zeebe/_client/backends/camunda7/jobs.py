@@ -107,6 +107,7 @@ class Camunda7Jobs(Camunda7Base):
             process_instance_key=task["processInstanceId"],
             element_id=task["activityId"],
             element_instance_key=task["activityInstanceId"],
+            priority=task.get("priority"),
             lease_token=task["workerId"],
             age=age + time.monotonic() - batch.received,
         )

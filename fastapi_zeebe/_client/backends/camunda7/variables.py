@@ -8,9 +8,9 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Any
 
-from fastapi_zeebe._client.http.channel import to_json
 from fastapi_zeebe._model.errors import InvalidVariables
 from fastapi_zeebe._model.job import MESSAGE_TRACE
+from fastapi_zeebe._variables.writing import to_json
 
 _INT32 = range(-(2**31), 2**31)
 _LONGEST_STRING = 4000
@@ -97,14 +97,10 @@ def _write_string(value: str) -> dict[str, Any]:
 
 
 def _write_date(value: date) -> dict[str, Any]:
-    """A Date is an instant in whole milliseconds. Anything else would come back changed, so it goes as text."""
-    if (
-        isinstance(value, datetime)
-        and value.utcoffset() is not None
-        and value.year in _EXACT_YEARS
-        and value.microsecond % 1000 == 0
-    ):
-        return {"type": "Date", "value": write_moment(value)}
+    """A Date is an instant in whole milliseconds. Finer digits are cut off, or they would decide the type."""
+    if isinstance(value, datetime) and value.utcoffset() is not None and value.year in _EXACT_YEARS:
+        instant = value.astimezone(UTC).isoformat(timespec="milliseconds")
+        return {"type": "Date", "value": instant.replace("+00:00", "+0000")}
     return {"type": "String", "value": value.isoformat()}
 
 
