@@ -7,12 +7,13 @@ from fastapi_zeebe._contract.data_flow import DataFlow
 from fastapi_zeebe._contract.expressions import paths_read
 from fastapi_zeebe._contract.findings import Finding
 from fastapi_zeebe._contract.models import Models
+from fastapi_zeebe._contract.order import propagates_all
 from fastapi_zeebe._contract.spelling import nearest
 from fastapi_zeebe._embedded.bpmn import Element, Kind
 from fastapi_zeebe._embedded.engine.ad_hoc_elements import activatable_elements, describe_element
 from fastapi_zeebe._handlers.agents.definitions import TOOL_CALL, definition_of, documentation_of, is_tool
 from fastapi_zeebe._handlers.agents.state import RESULTS
-from fastapi_zeebe._handlers.agents.turns import HOW_TO_COLLECT
+from fastapi_zeebe._handlers.agents.turns import HOW_TO_CALL, HOW_TO_COLLECT
 from fastapi_zeebe._model.errors import InvalidVariables
 
 
@@ -28,6 +29,9 @@ def ad_hoc_findings(flow: DataFlow) -> Iterator[Finding]:
             for tool in activatable_elements(agent).values():
                 yield from _definition_findings(models, tool)
                 yield from _result_findings(flow, handlers, agent, tool)
+            for call in filter(_overwrites_results, agent.walk()):
+                message = f"the call gives back a stale copy of {RESULTS}, which loses other tools' results"
+                yield models.finding_at(call, "invalid-ad-hoc", call.id, f"{message}: {HOW_TO_CALL}")
 
 
 def _definition_findings(models: Models, tool: Element) -> Iterator[Finding]:
@@ -77,3 +81,8 @@ def _handler_problem(element: Element, entry: JobEntry) -> str | None:
 def _collects_results(agent: Element) -> bool:
     has_call_id = any(path[:2] == (TOOL_CALL, "_meta") for path in paths_read(agent.setting("adHoc", "outputElement")))
     return has_call_id and agent.setting("adHoc", "outputCollection") == RESULTS
+
+
+def _overwrites_results(element: Element) -> bool:
+    is_call = element.kind is Kind.CALL_ACTIVITY and not element.outputs
+    return is_call and propagates_all(element, "Parent") and propagates_all(element, "Child")

@@ -19,9 +19,10 @@ from fastapi_zeebe._embedded.engine.resources import read_resource
 
 
 def invalid_models(models: Models, deployments: Sequence[Sequence[Path]]) -> Iterator[Finding]:
-    """What Camunda 8 would refuse: in each file, and then in each set of files that are deployed together."""
+    """What Camunda 8 would refuse: in each set of files that are deployed together, and in each other file."""
     # A drawing, or a model for Camunda 7, is a fault only once it is deployed.
     skipped = {model.name for model in models.models if is_for_camunda_7(model) or not model.executable_processes}
+    skipped.update(str(path) for paths in deployments for path in paths)
     problems = []
     for path in models.files:
         try:

@@ -49,7 +49,7 @@ class Order:
                     and "camunda7" not in call.extensions
                 ):
                     self.called.setdefault(call, []).append(process)
-                    if _propagates_all(call, "Child") or call.outputs:
+                    if propagates_all(call, "Child") or call.outputs:
                         self.returns_to.setdefault(process, []).append(call)
 
     def after(self, moments: Iterable[Moment], *, stop_at: Container[Moment] = ()) -> set[Moment]:
@@ -86,13 +86,13 @@ class Order:
         """The next positions. A call is entered if it propagates all variables, or is the variable's `holder`."""
         (element, phase), is_called = position
         yield from (Position(later, is_called) for later in self._later[element, phase] if later not in stop_at)
-        if phase == "working" and element in self.called and (holder is element or _propagates_all(element, "Parent")):
+        if phase == "working" and element in self.called and (holder is element or propagates_all(element, "Parent")):
             yield from (Position((process, "entered"), True) for process in self.called[element])
         if phase == "done" and not is_called:
             yield from (Position((call, "done")) for call in self.returns_to.get(element, ()))
 
 
-def _propagates_all(call: Element, whose: Literal["Parent", "Child"]) -> bool:
+def propagates_all(call: Element, whose: Literal["Parent", "Child"]) -> bool:
     return call.setting("calledElement", f"propagateAll{whose}Variables") not in ("false", "0")
 
 

@@ -193,6 +193,14 @@ def test_an_agent_as_a_tool_leaves_the_outer_agents_results_alone(zeebe, harness
         instance.assert_completed().assert_variables(answer=["sun in Oslo", "expert: yes"])
 
 
+def test_a_call_that_overwrites_the_results_is_an_incident_and_no_silent_wait(zeebe, harness):
+    script(zeebe, [OSLO, ToolCall("2", "call")])
+    with harness(deploy=b.process("child", ask_person())) as h:
+        instance = start(h, agent(weather(), b.call_activity("call", "child")))
+        h.complete_user_task("ask")
+        instance.assert_incident("agent", message="turn off its propagation of all child variables")
+
+
 def test_memory_just_under_the_size_limit_passes_the_engine(zeebe, harness):
     @zeebe.job("agent")
     async def turn(tools: AdHocTools) -> AdHocResult:

@@ -83,6 +83,7 @@ def test_an_input_lacks_what_a_first_handler_requires(row):
     [
         lambda: [task("assess"), task("pay")],
         lambda: [task("other"), task("pay")],
+        lambda: [b.catch_event("wait", b.timer("P1D")), task("pay")],
         lambda: [b.user_task("review"), task("pay")],
         lambda: [b.script_task("s", "=1", "amount"), task("pay")],
         lambda: [task("pay", inputs={"amount": "=1"})],

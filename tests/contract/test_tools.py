@@ -63,6 +63,14 @@ def test_the_sub_process_must_fit_its_handler():
     assert kinds(untyped, tool(inputs={"x": "=fromAi(toolCall.a.b)"})) == [("invalid-ad-hoc", "t")]
 
 
+def test_a_called_process_must_not_give_back_all_variables():
+    def call(**options):
+        return b.call_activity("call", "child", documentation="Asks.", **options)
+
+    assert kinds(untyped, tool(), call()) == [("invalid-ad-hoc", "call")]
+    assert kinds(untyped, tool(), call(outputs={"toolCallResult": "=answer"})) == []
+
+
 class Stop(BaseModel):
     city_name: str
     nights: int | None = None

@@ -8,6 +8,9 @@ ELEMENTS = "adHocSubProcessElements"
 RESULTS = "toolCallResults"
 CONTEXT = "agentContext"
 AGENT_VARIABLES = (ELEMENTS, RESULTS, CONTEXT)
+# Each activation gets a local list of results with only this entry. It stops the list of an inner agent, which moves
+# outwards at its end. If the entry turns up in the agent's own list, a call activity has copied it over that list.
+PLACEHOLDER = "local to one tool call"
 
 
 class StoredCall(TypedDict):

@@ -15,6 +15,7 @@ from fastapi_zeebe._handlers.agents.definitions import (
 from fastapi_zeebe._handlers.agents.state import (
     CONTEXT,
     ELEMENTS,
+    PLACEHOLDER,
     RESULTS,
     Context,
     StoredCall,
@@ -123,7 +124,9 @@ class AdHocTools:
             raise BpmnError(TOO_MANY_TURNS, f"the agent has made no valid tool call in {refused_turns} turns")
         owner = self._job.element_instance_key
         context = Context(owner=owner, turns=self.turn, refused_turns=refused_turns, calls=stored, memory=memory)
-        return AdHocResult(activations, variables={CONTEXT: context, RESULTS: []})
+        # Zeebe passes a value that is unchanged on to the outer scopes, where it could empty another agent's results.
+        emptied: dict[str, Any] = {RESULTS: []} if self._job.variables.raw[RESULTS] else {}
+        return AdHocResult(activations, variables={CONTEXT: context, **emptied})
 
     def finish(self, variables: Any = None) -> AdHocResult:
         """End the sub-process, and set these variables as any handler's result would."""
@@ -156,8 +159,7 @@ class AdHocTools:
             entry["key"] = key
             tool_call = arguments | {"_meta": {"id": key, "name": call.name}}
             # Setting the result here makes it local to this activation, so that parallel tools do not share it.
-            # Likewise the list of results: a called process or an inner agent would write its own over this agent's.
-            activations.append((call.name, {TOOL_CALL: tool_call, TOOL_CALL_RESULT: "", RESULTS: []}))
+            activations.append((call.name, {TOOL_CALL: tool_call, TOOL_CALL_RESULT: "", RESULTS: [PLACEHOLDER]}))
         return stored, activations
 
     def __repr__(self) -> str:

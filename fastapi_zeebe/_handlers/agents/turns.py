@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 
 from pydantic_core import to_json
 
-from fastapi_zeebe._handlers.agents.state import CONTEXT, ELEMENTS, RESULTS, has_local_context, is_waiting
+from fastapi_zeebe._handlers.agents.state import CONTEXT, ELEMENTS, PLACEHOLDER, RESULTS, has_local_context, is_waiting
 from fastapi_zeebe._model.job import TRACEPARENT, Job
 from fastapi_zeebe._model.listeners import AdHocResult
 from fastapi_zeebe._model.outcomes import Complete, HandBack, Incident, Outcome
@@ -21,6 +21,7 @@ MAX_TURN_BYTES = 1_500_000
 
 OUTPUT_ELEMENT = "={id: toolCall._meta.id, name: toolCall._meta.name, content: toolCallResult}"
 HOW_TO_COLLECT = f"set its output collection to {RESULTS}, and its output element to {OUTPUT_ELEMENT}"
+HOW_TO_CALL = "turn off its propagation of all child variables, and map its result instead"
 
 
 async def take_turn(job: Job, call_handler: Callable[[], Awaitable[Outcome]]) -> Outcome:
@@ -34,6 +35,9 @@ async def take_turn(job: Job, call_handler: Callable[[], Awaitable[Outcome]]) ->
         # The model has no input mapping for it. The variables of a hand-back are local, unlike a completion's.
         return HandBack(variables={CONTEXT: None})
     if is_waiting(job):
+        if PLACEHOLDER in variables[RESULTS]:
+            # The missing results may never come. If they do, the newer job takes this incident with it.
+            raise Incident(f"a call activity has overwritten {RESULTS}, so results may be lost: {HOW_TO_CALL}")
         return Complete({}, AdHocResult())
     return end_turn(job, await call_handler())
 
