@@ -9,6 +9,7 @@ from tests.conformance.cluster import connect
 from tests.support import bpmn as b
 
 KEYED = b.message("m", "=key")
+LINKED = b.xml("zeebe:linkedResource", resourceId="r", resourceType="RPA", bindingType="latest")
 ROWS = {
     "job": [b.service_task("a", retries=2, headers={"k": "v"}, inputs={"i": "=1"}, listeners=[("start", "l")])],
     "send": [b.send_task("a"), b.receive_task("r", KEYED), b.end_event("e", b.message(), type="t")],
@@ -31,6 +32,9 @@ ROWS = {
     "cycle": [b.task("a", boundaries=[b.boundary("on", b.timer(cycle="R/PT1H"), interrupting=False)])],
     "link": [b.throw_event("t", b.link("L")), b.catch_event("c", b.link("L"))],
     "undo": [b.task("a", undo=b.service_task("u")), b.throw_event("t", b.compensation("a"))],
+    "conditional": [b.catch_event("c", b.conditional("=x", "create"))],
+    "form": [b.element("userTask", "a", b.xml("zeebe:userTask"), b.xml("zeebe:formDefinition", formId="f"))],
+    "linked": [b.element("serviceTask", "a", b.xml("zeebe:linkedResources", LINKED), type="a")],
     "ad-hoc": [b.ad_hoc("h", b.task("a"), active='=["a"]', until="=true", output=("ys", "=y"))],
 }
 MODELS = {name: b.process("p", *row) for name, row in ROWS.items()}

@@ -17,7 +17,9 @@ PACE = {"patience": 30, "quiet": float(os.environ.get("CONFORMANCE_QUIET", 3))} 
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "follows(url, since): the page of Camunda's documentation behind a test")
+    config.addinivalue_line(
+        "markers", "follows(url, since): the page of Camunda's documentation or source behind a test"
+    )
 
 
 @contextmanager
@@ -45,7 +47,7 @@ def _follows_a_page(request, gateway_version):
     mark = request.node.get_closest_marker("follows")
     if mark is None:
         pytest.fail("name the page of Camunda's documentation that this test follows, with @follows", pytrace=False)
-    request.node.add_report_section("setup", "documentation", mark.args[0])
+    request.node.add_report_section("setup", "source", mark.args[0])
     if gateway_version < mark.kwargs["since"]:
         pytest.skip("needs Camunda {}.{}".format(*mark.kwargs["since"]))
 

@@ -8,10 +8,10 @@ REST = "apis-tools/orchestration-cluster-api-rest"
 _FOLDERS = {
     "components/modeler/bpmn": """
         ad-hoc-subprocesses business-rule-tasks call-activities compensation-events compensation-handler
-        embedded-subprocesses error-events escalation-events event-based-gateways event-subprocesses
-        exclusive-gateways inclusive-gateways link-events manual-tasks message-events multi-instance none-events
-        parallel-gateways receive-tasks script-tasks send-tasks service-tasks signal-events terminate-events
-        timer-events undefined-tasks user-tasks
+        conditional-events embedded-subprocesses error-events escalation-events event-based-gateways
+        event-subprocesses exclusive-gateways inclusive-gateways link-events manual-tasks message-events multi-instance
+        none-events parallel-gateways receive-tasks script-tasks send-tasks service-tasks signal-events
+        terminate-events timer-events undefined-tasks user-tasks
     """,
     "components/modeler/dmn": """
         decision-literal-expression decision-table-hit-policy decision-table-output decision-table-rule
@@ -31,6 +31,7 @@ _FOLDERS = {
 
 PAGES = {
     **{name: f"{SITE}{folder}/{name}/" for folder, names in _FOLDERS.items() for name in names.split()},
+    "cluster-variables": f"{SITE}components/modeler/feel/cluster-variable/overview/",
     "rest-overview": f"{SITE}{REST}/orchestration-cluster-api-rest-overview/",
     "data-fetching": f"{SITE}{REST}/orchestration-cluster-api-rest-data-fetching/",
     "job-lease-token": f"{SITE}next/apis-tools/typescript/api-reference/index/type-aliases/JobLeaseToken/",

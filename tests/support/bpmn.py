@@ -11,7 +11,8 @@ A gateway's branches meet again at `<gateway id>-join`, unless they end, or `got
     process("p", parallel("both", service_task("a"), [service_task("b"), service_task("c")]))
     process("p", service_task("try"), exclusive("done", when("=ok"), otherwise(goto("try"))))
 
-Events take a trigger: `message`, `timer`, `signal`, `error`, `escalation`, `link`, `compensation`, `terminate`.
+Events take a trigger: `message`, `timer`, `signal`, `conditional`, `error`, `escalation`, `link`, `compensation`
+and `terminate`.
 
     process("p", start_event("placed", message("order")), catch_event("paid", message("payment", "=orderId")))
     service_task("pay", boundaries=[boundary("late", timer("PT1H"), service_task("remind"), interrupting=False)])
@@ -91,6 +92,7 @@ class Trigger:
     attributes: dict = field(default_factory=dict)
     child: Element | None = None
     declaration: Element | None = None
+    extension: Element | None = None
 
 
 @dataclass
@@ -344,6 +346,12 @@ def timer(duration=None, *, date=None, cycle=None):
     return Trigger("timer", child=_expression(f"bpmn:{tag}", date or cycle or duration))
 
 
+def conditional(condition, events=None):
+    """`events` is `"create"`, `"update"` or both."""
+    limit = None if events is None else xml("zeebe:conditionalFilter", variableEvents=events)
+    return Trigger("conditional", child=_expression("bpmn:condition", condition), extension=limit)
+
+
 def link(name):
     return Trigger("link", {"name": name})
 
@@ -479,4 +487,5 @@ def _write_trigger(node):
     if node.tag == "receiveTask":
         return declare
     attributes = {"id": f"{node.id}-definition", **trigger.attributes}
-    return xml(f"bpmn:{trigger.kind}EventDefinition", trigger.child, declare, **attributes)
+    extensions = _group("bpmn:extensionElements", [trigger.extension])
+    return xml(f"bpmn:{trigger.kind}EventDefinition", extensions, trigger.child, declare, **attributes)

@@ -4,6 +4,7 @@
 and the embedded engine can run it. Attributes stay as written: one that starts with `=` is a FEEL expression.
 """
 
+from fastapi_zeebe._embedded.bpmn.attributes import MAX_NAME_LENGTH
 from fastapi_zeebe._embedded.bpmn.model import (
     BpmnModelError,
     Element,
@@ -22,6 +23,7 @@ from fastapi_zeebe._embedded.bpmn.validation import check_deployable
 
 __all__ = [
     "MAX_MODEL_BYTES",
+    "MAX_NAME_LENGTH",
     "MAX_NESTING",
     "BpmnModelError",
     "Element",

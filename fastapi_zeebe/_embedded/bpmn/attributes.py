@@ -16,6 +16,9 @@ from fastapi_zeebe._embedded.feel import FeelSyntaxError, parse
 Check = Callable[[str], str | None]
 """Takes an attribute's value, which is "" if it is absent, and says what is wrong with it."""
 
+MAX_NAME_LENGTH = 32_768
+"""Of a job type or a message's name."""
+
 _PATH = re.compile(r"[a-zA-Z_]\w*(\.[a-zA-Z_]\w*)*", re.ASCII)
 _KEYWORDS = {"null", "true", "false", "function", "if", "then", "else", "for", "between", "instance", "of"}
 _RESERVED_HEADER_PREFIX = "io.camunda.zeebe:"
@@ -23,6 +26,10 @@ _RESERVED_HEADER_PREFIX = "io.camunda.zeebe:"
 
 def _required(value: str) -> str | None:
     return None if value else "is missing"
+
+
+def _short(value: str) -> str | None:
+    return f"is longer than {MAX_NAME_LENGTH} characters" if len(value) > MAX_NAME_LENGTH else None
 
 
 def _text_or_feel(value: str) -> str | None:
@@ -75,9 +82,9 @@ def _variable_events(value: str) -> str | None:
 
 _BINDING_TYPE = _one_of("deployment", "latest", "versionTag")
 _BINDING: dict[str, list[Check]] = {"bindingType": [_BINDING_TYPE], "versionTag": [_text_or_feel]}
-_JOB: dict[str, list[Check]] = {"type": [_required, _text_or_feel], "retries": [_text_or_feel]}
+_JOB: dict[str, list[Check]] = {"type": [_required, _short, _text_or_feel], "retries": [_text_or_feel]}
 _ATTRIBUTES: dict[str, dict[str, list[Check]]] = {
-    BPMN + "message": {"id": [_required], "name": [_text_or_feel]},
+    BPMN + "message": {"id": [_required], "name": [_short, _text_or_feel]},
     BPMN + "signal": {"id": [_required], "name": [_text_or_feel]},
     BPMN + "error": {"errorCode": [_text_or_feel]},
     BPMN + "escalation": {"id": [_required], "escalationCode": [_text_or_feel]},

@@ -11,6 +11,7 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
+from fastapi_zeebe._embedded.bpmn import MAX_NAME_LENGTH
 from fastapi_zeebe._embedded.engine.clock import to_datetime
 from fastapi_zeebe._embedded.engine.errors import Stuck
 from fastapi_zeebe._embedded.engine.records import Definition, Token, Variables
@@ -121,9 +122,13 @@ class Expressions:
         raise unusable(source, problem)
 
     def string(self, source: str, scope: Scope) -> str:
-        """As in Zeebe, an attribute such as `123` is a number, and so is refused."""
-        result = _static_value(source)
-        return result if type(result) is str and result[:1] != "=" else str(self.typed(source, scope, "STRING"))
+        """A name or an id. As in Zeebe, an attribute such as `123` is a number, and so is refused."""
+        if source[:1].isalpha():  # Most are plain names, and one is read for every job.
+            return source
+        name: str = self.typed(source, scope, "STRING")
+        if len(name) > MAX_NAME_LENGTH:
+            raise unusable(source, f"a string of at most {MAX_NAME_LENGTH} characters")
+        return name
 
     def text(self, source: str, scope: Scope) -> str:
         """Like `string`, for the attributes that Zeebe takes as text even if they look like a number."""

@@ -17,6 +17,8 @@ EXPECTED = {
     "timeDuration": "an ISO 8601 duration, such as PT15M",
     "timeCycle": "a repeating interval longer than zero, such as R3/PT1H, or a cron expression of six fields",
 }
+_MAX_YEARS = 292_000_000
+"""About how far Zeebe's due dates reach, which are milliseconds in 64 bits."""
 _FLAGS = re.ASCII | re.IGNORECASE
 _MOMENT = re.compile(
     r"(?P<moment>\d{4}-\d\d-\d\dT(?!24)\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?(?:Z|[+-]\d\d(?::[0-5]\d){0,2}))"
@@ -103,7 +105,7 @@ def _parse_interval(text: str) -> _Interval:
         raise ValueError("not a duration")
     sign = -1 if match[1] == "-" else 1
     years, months, weeks, days, hours, minutes = (sign * int(part) for part in match.groups("0")[1:7])
-    if max(map(abs, (years, months, weeks * 7, days))) >= 2**31:
+    if abs(years) > _MAX_YEARS or max(map(abs, (months, weeks * 7, days))) >= 2**31:
         raise OverflowError
     seconds = sign * float((match[8] or "0").replace(",", "."))
     interval = _Interval(

@@ -39,14 +39,18 @@ class Exclusive(_Choice):
         first = next((flow for flow in remaining if self.holds(flow, token)), None)
         if first is None:
             return []
-        # Zeebe's source seems to try the flows in another order, so a model must not depend on it.
-        if second := next((flow for flow in remaining if self.expressions.is_true(flow.condition, token)), None):
-            self.runtime.warn(
-                f"At the exclusive gateway '{token.element.id}' of '{token.instance.process_id}', the conditions of "
-                f"'{first.id}' and '{second.id}' are both true. The embedded engine takes the first, but a cluster "
-                "may take the other. Make the conditions exclude each other.",
-                cluster_may_differ=True,
-            )
+        # Zeebe's source and tests try the flows from the last to the first, so a model must not depend on the order.
+        for later in remaining:
+            try:
+                outcome = self.holds(later, token) and "is true too, so a cluster may take that flow instead"
+            except Stuck:
+                outcome = "gives no boolean, so a cluster may raise an incident instead"
+            if outcome:
+                self.runtime.warn(
+                    f"The exclusive gateway '{token.element.id}' of '{token.instance.process_id}' takes the flow "
+                    f"'{first.id}', but the condition of '{later.id}' {outcome}. Make every other condition false.",
+                    cluster_may_differ=True,
+                )
         return [first]
 
 
