@@ -41,6 +41,15 @@ class Declined(Exception):
         self.lock = threading.Lock()
 
 
+class OneWay:
+    def __reduce__(self):
+        return int, ("it pickles, but does not unpickle",)
+
+
+class OneWayError(OneWay, LookupError):
+    pass
+
+
 def get_rate():
     return 2, os.getpid()
 
@@ -54,7 +63,7 @@ async def describe(job: Job, text: str = ""):
     leftover.set(job.key)
     span = trace.get_current_span().get_span_context()
     log.debug("hidden")
-    log.info("scored %s", job.type, extra={"points": 3, "lock": threading.Lock()})
+    log.info("scored %s", job.type, extra={"points": 3, "lock": threading.Lock(), "odd": OneWay()})
     return {
         "same": current_job() is job,
         "key": job.key,
@@ -88,6 +97,7 @@ def misbehave(how: str):
         "snooze": Snooze(9),
         "incident": Incident("look at this"),
         "declined": Declined(code=51),
+        "one way": OneWayError("odd"),
         "local": Local("gone"),
         "file": FileNotFoundError(2, "No such file", "rates.csv"),
         "group": ExceptionGroup("both", [Declined(code=1), ValueError()]),

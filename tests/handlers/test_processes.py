@@ -86,6 +86,7 @@ def test_exceptions_reach_the_exception_handlers_whole(h, caught):
     assert (raised("file").errno, caught[-1].filename) == (2, "rates.csv")
     assert [type(error) for error in raised("group").exceptions] == [jobs.Declined, ValueError]
     assert isinstance(raised("invalid"), ValidationError)
+    assert repr(raised("one way")) == "LookupError('OneWayError: odd')"
     assert type(raised("local")) is KeyError
 
 

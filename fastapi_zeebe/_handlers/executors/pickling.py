@@ -39,8 +39,17 @@ def with_stand_ins(fields: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _or_text(value: object) -> object:
-    # An exception always can be, and may lead back to the one that is being pickled.
-    return value if isinstance(value, str | int | float | BaseException | None) or can_pickle(value) else repr(value)
+    # Every exception crosses, and this one may lead back to the one that is being pickled.
+    return value if isinstance(value, str | int | float | BaseException | None) or _survives(value) else repr(value)
+
+
+def _survives(value: object) -> bool:
+    """Many objects can be pickled, but not unpickled."""
+    try:
+        pickle.loads(pickled(value))
+    except Exception:
+        return False
+    return True
 
 
 class _Pickler(pickle.Pickler):
@@ -55,17 +64,26 @@ class _Pickler(pickle.Pickler):
 
 
 def _reduce_error(error: BaseException) -> tuple[Any, ...]:
-    """By default pickle calls the class with `error.args`, which few exceptions' own `__init__` can take."""
+    links = {name: getattr(error, f"__{name}__") for name in ("traceback", "cause", "context", "suppress_context")}
+    return *_recipe_for(error), (with_stand_ins(vars(error)), links), None, None, _restore_error
+
+
+def _recipe_for(error: BaseException) -> tuple[Any, ...]:
+    """A function that makes the exception again, and its arguments.
+
+    By default pickle calls the class with `error.args`, which few exceptions' own `__init__` can take.
+    """
     classes: tuple[Any, ...] = type(error).__mro__
     builtin = next(base for base in classes if base.__module__ == "builtins")
     if type(error).__reduce__ is builtin.__reduce__:
         importable = next(filter(can_pickle, classes))  # A class that was defined in a function is not.
-        arguments = tuple(map(_or_text, error.__reduce__()[1]))
-        making = _make_error, (importable, builtin, arguments)
-    else:
-        making = error.__reduce__()[:2]  # type: ignore[assignment]
-    links = {name: getattr(error, f"__{name}__") for name in ("traceback", "cause", "context", "suppress_context")}
-    return *making, (with_stand_ins(vars(error)), links), None, None, _restore_error
+        return _make_error, (importable, builtin, tuple(map(_or_text, error.__reduce__()[1])))
+    try:
+        function, arguments = pickle.loads(pickled(error.__reduce__()[:2]))
+        function(*arguments)
+    except Exception:  # As with pydantic's `ValidationError`, if it has an error type of the app's own.
+        return builtin, (f"{type(error).__name__}: {error}",)
+    return function, arguments
 
 
 def _make_error(error_class: type, builtin: Any, arguments: tuple[Any, ...]) -> BaseException:
