@@ -64,6 +64,7 @@ nav:
       - conformance.md
   - Run:
       - deployment.md
+      - worker-only.md
       - security.md
       - limits.md
       - overload.md

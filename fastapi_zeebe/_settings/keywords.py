@@ -73,6 +73,7 @@ class SettingKeywords(JobDefaultKeywords, total=False):
     log_variables: Sequence[str]
     tracer_provider: TracerProvider | None
     meter_provider: MeterProvider | None
+    backlog_interval: Duration | None
 
 
 class ZeebeKeywords(SettingKeywords, total=False):

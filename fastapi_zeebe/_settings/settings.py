@@ -147,6 +147,7 @@ class ZeebeSettings(BaseSettings, JobDefaults):
     log_variables: Names = ()
     tracer_provider: TracerProvider | None = Field(default=None, exclude=True)
     meter_provider: MeterProvider | None = Field(default=None, exclude=True)
+    backlog_interval: PositiveSeconds | None = None
 
     if TYPE_CHECKING:
 

@@ -42,6 +42,8 @@ spec:
           env:
             - name: ZEEBE_WORKERS_ENABLED
               value: "false"
+            - name: ZEEBE_BACKLOG_INTERVAL # For keda/workers.yaml.
+              value: "15"
             - name: SHOP_DATABASE_URL
               valueFrom:
                 secretKeyRef: {name: orders, key: database-url}

@@ -1,5 +1,6 @@
 """Searches on Camunda 7, which pages by position."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,6 +14,7 @@ from fastapi_zeebe._client.commands import Batch, Position, Query, SearchKind
 from fastapi_zeebe._client.http.channel import segment
 from fastapi_zeebe._client.rows import IncidentRow, ProcessInstanceRow, UserTaskRow
 from fastapi_zeebe._model.errors import NotFound
+from fastapi_zeebe._model.job import DEFAULT_TENANT
 
 _READERS = {
     "process-definitions": rows.read_definition_row,
@@ -57,6 +59,13 @@ class Camunda7Searches(Camunda7Base):
                 if len(items) < limit:
                     break
         return Batch(found, Position(offset) if len(found) == limit and offset < total else None, total)
+
+    async def count_open_jobs(self, job_type: str, tenants: Sequence[str]) -> int:
+        query: dict[str, Any] = {"topicName": job_type, "withRetriesLeft": True, "active": True}
+        if DEFAULT_TENANT not in tenants:  # This query cannot ask for the tasks that have no tenant.
+            query["tenantIdIn"] = tenants
+        with expected():
+            return int((await self._rest.read("/external-task/count", body=query))["count"])
 
     async def _fetch(self, asked: EngineQuery, offset: int, count: int) -> list[Any]:
         params = asked.params | {"firstResult": offset, "maxResults": count}

@@ -1,6 +1,6 @@
 """Searches on Camunda 8, which pages by cursors."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fastapi_zeebe._client.backends.camunda8.answers import expected
@@ -11,6 +11,9 @@ from fastapi_zeebe._client.commands import Batch, Position, Query, SearchKind
 from fastapi_zeebe._model.errors import EngineRejected, InvalidCursor
 
 _LARGE_PAGE = 1000
+# A job's state in the search is its latest event, and activation is not one.
+_OPEN_JOB_STATES = ("CREATED", "FAILED", "TIMED_OUT", "RETRIES_UPDATED", "MIGRATED")
+_OPEN_JOB_STATES_SINCE_8_10 = ("TIMEOUT_UPDATED", "PRIORITY_UPDATED")
 
 
 class Camunda8Searches(Camunda8Base):
@@ -46,6 +49,11 @@ class Camunda8Searches(Camunda8Base):
         if cursor is not None and offset >= total and not (await self.search(query, 1, cursor)).items:
             cursor = None
         return Batch(items, cursor and Position(offset, cursor), total)
+
+    async def count_open_jobs(self, job_type: str, tenants: Sequence[str]) -> int:
+        states = _OPEN_JOB_STATES + (_OPEN_JOB_STATES_SINCE_8_10 if await self._known_version() >= (8, 10) else ())
+        filters = {"type": job_type, "tenant_id": {"$in": tenants}, "state": {"$in": states}, "retries": {"$gt": 0}}
+        return (await self.search(Query("jobs", filters), 1, None)).total
 
     async def _rows(self, kind: SearchKind, filters: Mapping[str, Any], within: str = "") -> list[Any]:
         """Every row that matches, in any tenant."""
