@@ -39,6 +39,7 @@ MEASUREMENTS = [
     peers.start_process,
     service.pickup,
     service.latency,
+    service.processes,
     service.idle,
     service.startup,
     service.memory,

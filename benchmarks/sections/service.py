@@ -42,6 +42,27 @@ def latency(effort):
         target(f"p99 beside jobs, {transport}", beside, "ms", at_most=max(2 * alone.median, alone.median + 0.002))
 
 
+def processes(effort):
+    """executor="process": a route's p99 beside a handler that computes, and the time of the hop"""
+    row("a route's p99", "alone", "beside the job")
+    for executor in ("auto", "process"):
+        alone, beside = [], []
+        with Ours("auto", handler="computing", options={"executor": executor}) as app:
+            app.work(1)
+            for _ in range(3):
+                alone.append(_route_p99(app, 1.5))
+                app.work(1, meanwhile=lambda app=app, p99=beside: p99.append(_route_p99(app, 1.5)))
+        alone, beside = Figures(alone), Figures(beside)
+        row("in a process" if executor == "process" else "on a thread", alone.show("ms"), beside.show("ms"))
+    target("p99 beside a busy process over p99 alone", beside / alone, at_most=2)
+    apps = {
+        executor: Ours("auto", handler="blocking", options={"executor": executor, "concurrency": 1})
+        for executor in ("auto", "process")
+    }
+    results = in_turns(apps, effort)
+    target("a job's time beyond that on a thread", results["process"].wall - results["auto"].wall, "ms", at_most=0.001)
+
+
 def _route_p99(app, seconds):
     app.reconnect()
     times, end = [], time.monotonic() + seconds

@@ -1,6 +1,7 @@
 """Our handlers. Each gives the same result from the same three variables, in another of the ways that users write."""
 
 import asyncio
+import time
 from typing import Annotated
 
 from fastapi import Depends
@@ -17,6 +18,14 @@ async def slow(order_id: str, amount: float, quantity: int):
 
 
 def blocking(order_id: str, amount: float, quantity: int):
+    return {"total": amount * quantity}
+
+
+def computing(order_id: str, amount: float, quantity: int):
+    """Holds the GIL for two seconds."""
+    end = time.monotonic() + 2
+    while time.monotonic() < end:
+        sum(range(1000))
     return {"total": amount * quantity}
 
 
