@@ -65,7 +65,7 @@ def test_faults_in_the_handlers(tmp_path):
 
 @pytest.mark.once
 def test_its_models_pass_camundas_linter(tmp_path):
-    assert camunda_says("lint.cjs", *EXAMPLE.glob("processes/*/*.bpmn")) == []
+    assert camunda_says("lint.cjs", *EXAMPLE.glob("processes/*/*.bpmn"), ROOT / "example_agent/support.bpmn") == []
     broken = tmp_path / "broken.bpmn"
     broken.write_text((EXAMPLE / MODEL).read_text().replace('type="ship-order"', ""))
     assert any("camunda-compat" in each for each in camunda_says("lint.cjs", broken))
