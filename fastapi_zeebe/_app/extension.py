@@ -31,13 +31,15 @@ from fastapi_zeebe._model.options import lasting, suggestion
 from fastapi_zeebe._model.protocols import Coordinator, Handler, Service
 from fastapi_zeebe._model.runtime import current_runtime
 from fastapi_zeebe._settings.environment import Environment
-from fastapi_zeebe._settings.settings import ZeebeSettings
+from fastapi_zeebe._settings.settings import EMBEDDED, ZeebeSettings
 from fastapi_zeebe._telemetry.logs import JobFields, add_job_fields_to_records, job_fields, log
 from fastapi_zeebe._telemetry.metrics import Metrics
 from fastapi_zeebe._variables.encoding import Encoder
 from fastapi_zeebe._worker.context import WorkerContext
 from fastapi_zeebe._worker.job_type import JobTypeState
 from fastapi_zeebe._worker.limits.local import LocalCoordinator
+from fastapi_zeebe._worker.pacing import LoopBreaks
+from fastapi_zeebe._worker.suspects import Suspects
 from fastapi_zeebe._worker.worker import Worker
 
 _EXTENSIONS = "fastapi_zeebe"
@@ -254,7 +256,7 @@ class Zeebe(JobRouter):
                 finally:
                     for each in extensions:  # Where no signal has begun their drains together.
                         if each._live is not None:
-                            each._live.lifespan.drain()
+                            each._live.lifespan.drain_without_server()
                     await live.lifespan.aclose()
         finally:
             self._live = self._link.connection = None
@@ -287,6 +289,7 @@ class Zeebe(JobRouter):
         variables.run(job_fields.set, JobFields(settings.worker_name, settings.log_variables))
         variables.run(_job_owner.set, self)
         coordinator = _open_coordinator(settings, clock)
+        tracks_crashes = runtime.tracks_crashes and settings.rest_address != EMBEDDED  # That engine dies with us.
         worker = Worker(
             WorkerContext(
                 settings=settings,
@@ -298,6 +301,9 @@ class Zeebe(JobRouter):
                 metrics=metrics,
                 context_variables=variables,
                 observers=runtime.observers,
+                loop_breaks=LoopBreaks() if runtime.paces_starts else None,
+                suspects=Suspects(settings.rest_address if tracks_crashes else None, clock),
+                app_is_ending=app_lifespan.is_ending,
             )
         )
 

@@ -1,10 +1,11 @@
-"""All that is live during one lifespan of one `Zeebe`: reaching the engine, its services, their health and drain."""
+"""One lifespan of one `Zeebe`: reaching the engine, starting the services, their health, and the drain."""
 
 import asyncio
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, suppress
 
+from fastapi_zeebe._app.signals import is_under_gunicorn
 from fastapi_zeebe._client.connection import Connection
 from fastapi_zeebe._client.http.in_process import EmbeddedTransport
 from fastapi_zeebe._client.resources import read_resources
@@ -24,14 +25,20 @@ from fastapi_zeebe._telemetry.tracing import stay_quiet
 
 _RECONNECT = Backoff(initial=0.05, factor=2, max=2)
 _AFTER_REFUSAL = 10
-_HEARTBEAT = 10
+_HEARTBEAT = 5
 # For the reports of what the drain cancelled, and for polls that are still open.
 _GRACE = 5
 _HURRIED_GRACE = 1
+# A gunicorn worker that has left its serving loop sends no heartbeats, and is killed after as little as half of
+# `--timeout`. Its successor starts only once it has gone.
+_DRAIN_TIMEOUT_WITHOUT_HEARTBEAT = 2
 
 
 class Lifespan:
-    """`app_is_up` says whether the lifespans that come after ours have been entered too."""
+    """Runs the services of one `Zeebe` from start-up to the end of the drain.
+
+    `app_is_up` says whether the lifespans that come after ours have been entered too.
+    """
 
     def __init__(
         self, connection: Connection, metrics: Metrics, services: Sequence[Service], app_is_up: Callable[[], bool]
@@ -43,9 +50,12 @@ class Lifespan:
         self._settings = connection.settings
         self._metrics = metrics
         self._app_is_up = app_is_up
-        self._reached = False
+        self._drain_timeout = connection.settings.drain_timeout
+        self._reached = self._had_leader = False
+        self._cluster_outage: str | None = None
+        self._cluster_problem: str | None = None
         self._reason = "the engine has not been reached yet"
-        self._keeper: asyncio.Task[None] | None = None
+        self._watcher: asyncio.Task[None] | None = None
         self._drain: asyncio.Task[None] | None = None
         self._hurried = asyncio.Event()
 
@@ -57,41 +67,49 @@ class Lifespan:
             await service.prepare()
         if self._drain is not None:  # The signal came during start-up.
             return
-        verdict: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._keeper = start_task(self._keep(resources, verdict), "zeebe connection")
-        either = [verdict, self._keeper]
+        first_answer: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._watcher = start_task(self._connect_and_watch(resources, first_answer), "zeebe connection")
+        either = [first_answer, self._watcher]
         await asyncio.wait(either, timeout=settings.startup_timeout, return_when=asyncio.FIRST_COMPLETED)
-        if not verdict.cancel():
-            verdict.result()
+        if not first_answer.cancel():
+            first_answer.result()
         elif self._drain is None:
             log.warning("the engine was not reached during start-up: the API starts, and the worker keeps trying")
 
     def health(self) -> Health:
         states = [service.state() for service in self.services]
-        keeper_died = self._keeper is not None and self._keeper.done() and self._drain is None
-        if dead := next((each.dead for each in states if each.dead), keeper_died and "the connection task has died"):
+        watcher_died = self._watcher is not None and self._watcher.done() and self._drain is None
+        if dead := next(
+            (state.dead for state in states if state.dead), watcher_died and "the connection task has died"
+        ):
             return Health("failed", live=False, ready=False, reason=dead)
         if self._drain is not None:
             return Health("draining", live=True, ready=False)
-        if not self._reached:
-            return Health("starting", live=True, ready=self._settings.ready_when == "started", reason=self._reason)
-        if not self.connection.access.reachable:
-            ready = self._settings.ready_when != "connected"
-            return Health("degraded", live=True, ready=ready, reason="the engine cannot be reached")
-        degraded = next((each.degraded for each in states if each.degraded), None)
+        if not (self._reached and self._had_leader):
+            reason = self._cluster_outage or self._reason
+            return Health("starting", live=True, ready=self._settings.ready_when == "started", reason=reason)
+        if outage := self.connection.access.problem or self._cluster_outage:
+            return Health("degraded", live=True, ready=self._settings.ready_when != "connected", reason=outage)
+        degraded = self._cluster_problem or next((state.degraded for state in states if state.degraded), None)
         return Health("degraded" if degraded else "ok", live=True, ready=True, reason=degraded)
 
     def drain(self) -> asyncio.Task[None]:
         """Flip readiness and begin the drain, once."""
         if self._drain is None:
             self._drain = asyncio.create_task(self._run_drain(), name="zeebe drain")
-            if self._keeper is not None:
-                self._keeper.cancel()
+            if self._watcher is not None:
+                self._watcher.cancel()
             for service in self.services:
                 service.stop()
             if isinstance(transport := self.connection.transport, EmbeddedTransport):
                 transport.gateway.release_polls()  # Only a remote engine's polls must be waited for.
         return self._drain
+
+    def drain_without_server(self) -> None:
+        """The server has stopped serving. Begin the drain, if no signal has done so."""
+        if self._drain is None and is_under_gunicorn():
+            self._drain_timeout = min(self._drain_timeout, _DRAIN_TIMEOUT_WITHOUT_HEARTBEAT)
+        self.drain()
 
     def hurry(self) -> None:
         self._hurried.set()
@@ -103,15 +121,15 @@ class Lifespan:
             for service in reversed(self.services):
                 closing.push_async_callback(service.aclose)
             await self.drain()
-            if self._keeper is not None:
-                await asyncio.wait([self._keeper])
+            if self._watcher is not None:
+                await asyncio.wait([self._watcher])
 
-    async def _keep(self, resources: dict[str, bytes], verdict: asyncio.Future[None]) -> None:
+    async def _connect_and_watch(self, resources: dict[str, bytes], first_answer: asyncio.Future[None]) -> None:
         stay_quiet()
-        await self._reach(resources, verdict)
+        await self._reach(resources, first_answer)
         self._reached = True
-        if not verdict.done():
-            verdict.set_result(None)
+        if not first_answer.done():
+            first_answer.set_result(None)
         pause = 0.0
         while not self._app_is_up():  # Starlette has no event for it.
             await asyncio.sleep(pause)
@@ -119,27 +137,33 @@ class Lifespan:
         for service in self.services:
             service.start()
         self.working = True
-        access = self.connection.access
-        while True:  # A replica without workers has no polls to tell it how the engine is.
-            await asyncio.sleep(_HEARTBEAT / 2 if access.reachable else 1)
-            if not access.reachable or time.monotonic() - access.answered_at > _HEARTBEAT:
-                with suppress(Exception):
-                    await self.connection.backend.topology()
+        while True:  # Polls cannot tell: a replica may have none, and a lost partition looks like a lack of jobs.
+            await asyncio.sleep(1 if self.connection.access.problem or self._cluster_outage else _HEARTBEAT)
+            with suppress(Exception):  # `access.problem` has the cause.
+                await self._check_cluster()
 
-    async def _reach(self, resources: dict[str, bytes], verdict: asyncio.Future[None]) -> None:
+    async def _check_cluster(self) -> None:
+        working, total = await self.connection.backend.count_partitions()
+        self._had_leader |= working > 0
+        self._cluster_outage = None if working else "no partition has a healthy leader"
+        self._cluster_problem = (
+            f"{total - working} of {total} partitions have no healthy leader" if working < total else None
+        )
+
+    async def _reach(self, resources: dict[str, bytes], first_answer: asyncio.Future[None]) -> None:
         backend, failures = self.connection.backend, 0
         while True:
             step = "reading the engine's version"
             try:
-                await backend.topology()
+                await self._check_cluster()
                 for tenant in (self._settings.deploy_tenants or [self._settings.tenant_id]) if resources else ():
                     step = f"deploying {', '.join(resources)}"
                     await backend.deploy(resources, tenant)
                 return
             except (EngineRejected, TlsRefused, ConfigurationError) as error:
                 refusal = _explain(step, error)
-                if not verdict.done():
-                    verdict.set_exception(refusal)
+                if not first_answer.done():
+                    first_answer.set_exception(refusal)
                 else:
                     log.error("the worker cannot start, and keeps trying: %s", refusal)
                 self._reason = "the engine refuses this app: see the log"
@@ -157,7 +181,7 @@ class Lifespan:
         hurried = asyncio.ensure_future(self._hurried.wait())
         either: list[asyncio.Future[object]] = [drained, hurried]  # type: ignore[list-item]
         try:
-            await asyncio.wait(either, timeout=self._settings.drain_timeout, return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait(either, timeout=self._drain_timeout, return_when=asyncio.FIRST_COMPLETED)
             if not drained.done():
                 for service in self.services:
                     service.interrupt()
@@ -167,8 +191,8 @@ class Lifespan:
             if not drained.done():
                 log.warning("the drain ended with work in hand, which is left to its leases")
         finally:
-            for each in either:
-                each.cancel()
+            for future in either:
+                future.cancel()
             await asyncio.gather(*either, return_exceptions=True)
             self._metrics.drain_duration.record(time.monotonic() - began)
 

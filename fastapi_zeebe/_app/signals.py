@@ -21,6 +21,8 @@ _ECHO = 5
 
 
 class Drainable(Protocol):
+    """A lifespan, as the signal handlers see it."""
+
     shutdown_delay: float
 
     def drain(self) -> asyncio.Task[None]: ...
@@ -29,6 +31,8 @@ class Drainable(Protocol):
 
 
 class _Hold:
+    """Our handlers of both signals, and the server's handlers that they replaced."""
+
     def __init__(self) -> None:
         self.members: list[Drainable] = []
         self._loop = asyncio.get_running_loop()
@@ -88,7 +92,11 @@ def _is_supervised() -> bool:
     """Under gunicorn, or uvicorn with `--workers` or `--reload`."""
     multiprocessing = sys.modules.get("multiprocessing")
     spawned = multiprocessing is not None and multiprocessing.parent_process() is not None
-    return spawned or os.environ.get("SERVER_SOFTWARE", "").startswith("gunicorn")
+    return spawned or is_under_gunicorn()
+
+
+def is_under_gunicorn() -> bool:
+    return os.environ.get("SERVER_SOFTWARE", "").startswith("gunicorn")
 
 
 _hold: _Hold | None = None

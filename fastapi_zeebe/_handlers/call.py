@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 from fastapi_zeebe._handlers.executors.base import Executor
@@ -13,6 +14,7 @@ from fastapi_zeebe._model.cancellation import as_exception
 from fastapi_zeebe._model.job import Job
 from fastapi_zeebe._model.options import JobOptions
 from fastapi_zeebe._model.outcomes import Outcome
+from fastapi_zeebe._model.thread_usage import ThreadUsage
 
 _T = TypeVar("_T")
 
@@ -35,6 +37,7 @@ class Target:
     results: Results
     around: AroundCall | None
     threads: Threads
+    thread_usage: ThreadUsage
 
 
 class Call:
@@ -82,9 +85,10 @@ class Call:
         return target.results.outcome(returned, self.job)
 
     async def in_thread(self, function: Callable[[], _T]) -> _T:
+        target = self._target
         with self.job.cancellation.shielded():
             self.thread_is_running = True
-            result, error = await self._target.threads.run(function)
+            result, error = await target.threads.run(partial(target.thread_usage.measure, self.job, function))
             self.thread_is_running = False
         if error is not None:
             raise as_exception(error)

@@ -24,6 +24,7 @@ from fastapi_zeebe._model.job import Fetch, Job
 from fastapi_zeebe._model.options import JobOptions
 from fastapi_zeebe._model.outcomes import Incident, Outcome, Retry
 from fastapi_zeebe._model.protocols import Reserve
+from fastapi_zeebe._model.thread_usage import ThreadUsage
 
 _WORTH_A_RETRY = (408, 409, 429)
 
@@ -36,7 +37,9 @@ class JobHandler:
         self.options = options
         self._declaration = declaration
         self._host = host
-        self._plan = Plan(declaration, options, host)
+        self.name = declaration.name
+        self.thread_usage = ThreadUsage()
+        self._plan = Plan(declaration, options, host, self.thread_usage)
         if self._plan.needs_lifespan and host.state is None:
             raise ConfigurationError(
                 f"{declaration.name} has a lifespan dependency, but the lifespan's state could not be found: "
@@ -95,7 +98,7 @@ class JobHandler:
 
     def _current_plan(self) -> Plan:
         if self._plan.route is not None and self._plan.overrides != self._host.app.dependency_overrides:
-            self._plan = Plan(self._declaration, self.options, self._host)
+            self._plan = Plan(self._declaration, self.options, self._host, self.thread_usage)
         return self._plan
 
     async def _call(self, plan: Plan, job: Job) -> Outcome:

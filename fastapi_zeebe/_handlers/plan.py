@@ -18,6 +18,7 @@ from fastapi_zeebe._handlers.signature import around_of, layers_of, parameters_o
 from fastapi_zeebe._model.errors import ConfigurationError
 from fastapi_zeebe._model.job import Fetch
 from fastapi_zeebe._model.options import JobOptions, suggestion
+from fastapi_zeebe._model.thread_usage import ThreadUsage
 from fastapi_zeebe._variables.encoding import Encoder
 
 if TYPE_CHECKING:
@@ -65,7 +66,10 @@ class Plan:
         overrides: The app's dependency overrides at the time that the plan was made.
     """
 
-    def __init__(self, declaration: Declaration, options: JobOptions, host: Host) -> None:
+    def __init__(
+        self, declaration: Declaration, options: JobOptions, host: Host, thread_usage: ThreadUsage | None = None
+    ) -> None:
+        self._thread_usage = thread_usage or ThreadUsage()
         self.declaration = declaration
         self.options = options
         self.function = declaration.function
@@ -81,6 +85,7 @@ class Plan:
         if any(inspect.isgeneratorfunction(layer) or inspect.isasyncgenfunction(layer) for layer in layers):
             raise ConfigurationError("a handler cannot yield: return its result")
         executor = _executor_for(function, options, host)
+        self._thread_usage.in_use |= isinstance(executor, ThreadExecutor)
         self.results = Results(return_type_of(function), options.result, host.encoder)
 
         wrappers = DependencyWrappers(
@@ -117,6 +122,7 @@ class Plan:
             results=self.results,
             around=around,
             threads=host.threads,
+            thread_usage=self._thread_usage,
         )
 
 

@@ -1,16 +1,25 @@
 """What the worker needs of an engine."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
+from fastapi_zeebe._model.errors import Conflict
 from fastapi_zeebe._model.job import Fetch, Job
 from fastapi_zeebe._model.outcomes import Complete, Fail, ThrowError
 
 
+class Suspended(Conflict):
+    """The process instance is suspended. The same call may succeed once it has been resumed."""
+
+
 @dataclass(slots=True)
 class Poll:
-    """Ask for up to `count` jobs, and wait up to `wait` seconds for the first."""
+    """A request for up to `count` jobs, which waits up to `wait` seconds for the first.
+
+    Attributes:
+        on_overdue: A backend calls it if the answer is overdue but may still come. Another poll is then sent.
+    """
 
     type: str
     count: int
@@ -19,6 +28,7 @@ class Poll:
     fetch: Fetch
     tenants: Sequence[str]
     use_priority: bool = False
+    on_overdue: Callable[[], None] = lambda: None
 
 
 class JobRef(Protocol):
@@ -43,6 +53,8 @@ class JobBackend(Protocol):
         """Make the lease end `lease` seconds from now."""
 
     async def report(self, job: JobRef, outcome: Complete | ThrowError | Fail) -> None: ...
+
+    async def set_variables(self, key: str, variables: dict[str, Any], local: bool) -> None: ...
 
     async def hand_back(self, job: Job, after: float) -> None:
         """Free the job with its retries intact, to be activated again after that many seconds."""

@@ -69,10 +69,6 @@ class Cancellation:
         finally:
             self._task = task
 
-    def settle(self) -> None:
-        """End the current interruptible block early."""
-        self.__exit__(Exception)
-
     def __enter__(self) -> None:
         if self._requested is not None:
             self.cause = self._requested
@@ -94,14 +90,29 @@ def _interrupted(cause: Cause) -> JobInterrupted:
 
 def as_exception(error: BaseException) -> Exception:
     """An ordinary exception that stands for this one, and that can travel through `yield` dependencies."""
-    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
-        error = error.exceptions[0]  # A task group wraps even a lone BpmnError.
+    if isinstance(error, BaseExceptionGroup):
+        first, *others = _members(error)
+        if all(_kind(other) == _kind(first) for other in others):
+            error = first  # As with `gather`. A task group wraps even a lone BpmnError.
     if isinstance(error, Exception) and not isinstance(error, StopIteration | StopAsyncIteration):
         return error
     what = "was cancelled" if isinstance(error, asyncio.CancelledError) else f"raised {type(error).__name__}"
     interrupted = JobInterrupted(f"the handler {what}")
     interrupted.__cause__ = error
     return interrupted
+
+
+def _members(error: BaseException) -> Iterator[BaseException]:
+    if isinstance(error, BaseExceptionGroup):
+        for member in error.exceptions:
+            yield from _members(member)
+    else:
+        yield error
+
+
+def _kind(error: BaseException) -> tuple[object, ...]:
+    """What decides an exception's outcome: its class, and a BPMN error's code or an HTTP error's status."""
+    return type(error), getattr(error, "code", None), getattr(error, "status_code", None)
 
 
 def original_error(error: BaseException) -> BaseException:

@@ -8,6 +8,7 @@ UnavailableReason: TypeAlias = Literal[
     "unreachable",
     "not_the_engine",
     "no_broker",
+    "no_search",
     "overloaded",
     "no_credentials",
     "tls_untrusted",
@@ -57,7 +58,7 @@ class EngineUnavailable(ZeebeError):
 
     Attributes:
         reason: The cause, for code to act on: `unreachable`, `not_the_engine` (a proxy or another server answered),
-            `no_broker`, `overloaded`, `no_credentials`, or one that begins with `tls_`.
+            `no_broker`, `no_search`, `overloaded`, `no_credentials`, or one that begins with `tls_`.
     """
 
     def __init__(self, message: str = "", reason: UnavailableReason = "unreachable") -> None:

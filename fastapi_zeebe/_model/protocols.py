@@ -1,17 +1,15 @@
 """The seams between the layers, other than the backend."""
 
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Collection, Mapping
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import NamedTuple, Protocol, TypeAlias
 
+from fastapi_zeebe._model.around import SharedResource
 from fastapi_zeebe._model.job import Fetch, Job
 from fastapi_zeebe._model.options import JobOptions, RateLimit
 from fastapi_zeebe._model.outcomes import Outcome
-
-_T = TypeVar("_T")
-
-AROUND_CALL = "__zeebe_around_call__"
+from fastapi_zeebe._model.thread_usage import ThreadUsage
 
 
 class Response(NamedTuple):
@@ -42,11 +40,16 @@ class Handler(Protocol):
     """A handler as the worker sees it.
 
     Attributes:
+        name: Names the job type and the function, for messages.
+        resource: What its jobs draw on together with other types', such as the database of `once`.
         reserve: Waits, interruptibly, for a process to run the job in. It is `None` for a handler that needs none.
     """
 
     type: str
     options: JobOptions
+    name: str
+    thread_usage: ThreadUsage
+    resource: SharedResource | None
     reserve: Reserve | None
 
     def fetch(self) -> Fetch:
@@ -63,37 +66,6 @@ class Handler(Protocol):
 
     async def handle_exception(self, job: Job, error: Exception) -> Outcome:
         """Give what `run` raised to the app's exception handlers. Return their result, or raise what they leave."""
-
-
-class Call(Protocol):
-    """One call of a handler, with its dependencies open."""
-
-    job: Job
-
-    @property
-    def inputs(self) -> Mapping[str, Any]:
-        """The validated variables and task headers of the handler and its dependencies, by parameter name."""
-
-    async def proceed(self) -> Outcome:
-        """Call the handler, and validate and encode its result."""
-
-    async def in_thread(self, function: Callable[[], _T]) -> _T:
-        """Run blocking code on a thread of the worker's. Cancellation waits for it."""
-
-
-class AroundCall(Protocol):
-    """The hook inside the dependencies. A decorator sets it on the handler, as the attribute `AROUND_CALL`."""
-
-    dependency: Callable[..., Any]
-
-    def check(self, parameters: Collection[str]) -> None:
-        """Raise `ConfigurationError` at start-up, unless it suits a handler whose `inputs` have these names."""
-
-    async def __call__(self, call: Call, resource: Any, /) -> Outcome:
-        """`resource` is the value of `dependency`: the same one that the handler gets."""
-
-    async def recall(self, call: Call, resource: Any, error: Exception, /) -> Outcome:
-        """A dependency raised `error` before the call. Give the outcome that this job has had already, or raise."""
 
 
 @dataclass(slots=True)

@@ -27,6 +27,8 @@ class Runtime:
         loop: The only event loop on which `transport` may be used.
         pause: Waits that many seconds for the engine's search to catch up. It is awaited on `loop`.
         observers: Hear of each run, after the logs, metrics and spans.
+        paces_starts: Hold back handlers that block the event loop or the GIL. It is measured on the real clock.
+        tracks_crashes: Keep a record of running jobs in the temporary folder, to find one that kills the process.
         wrap_handler: Gives what the worker calls in place of each handler.
     """
 
@@ -36,6 +38,8 @@ class Runtime:
     loop: AbstractEventLoop | None = None
     pause: Callable[[float], Awaitable[None]] = sleep
     observers: Sequence[RunObserver] = ()
+    paces_starts: bool = True
+    tracks_crashes: bool = True
     wrap_handler: Callable[[Handler], Handler] = _unchanged
 
 

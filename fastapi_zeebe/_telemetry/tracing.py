@@ -71,6 +71,18 @@ class Tracing:
         context.attach(trace.set_span_in_context(span))
         return span
 
+    def trace_to_keep(self, job: Job) -> dict[str, str] | None:
+        """The variables that make a message's trace the instance's own, if the instance has none yet.
+
+        Every message overwrites the one variable that carries its trace, and would move later jobs to it.
+        """
+        variables = job.variables.raw
+        if MESSAGE_TRACE not in variables or TRACEPARENT in variables or START_ID in variables:
+            return None
+        kept: dict[str, str] = {}
+        _W3C.inject(kept, _extract(variables[MESSAGE_TRACE]) or _NO_PARENT)
+        return kept
+
     @contextmanager
     def call(self, operation: str, target: str | None, *, sends: bool = False) -> Iterator[Span]:
         """The span of a client call. `sends` marks one that work follows from: a start, a message or a signal."""

@@ -1,13 +1,14 @@
 """What all the job types of one worker share."""
 
 import asyncio
-from collections.abc import Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Hashable, Sequence
 from contextvars import Context
 from dataclasses import dataclass, field
 from typing import Any
 
 from fastapi_zeebe._model.backend import JobBackend
 from fastapi_zeebe._model.clock import Alarm, Clock
+from fastapi_zeebe._model.errors import ZeebeError
 from fastapi_zeebe._model.events import RunObserver
 from fastapi_zeebe._model.protocols import Coordinator
 from fastapi_zeebe._settings.settings import ZeebeSettings
@@ -15,6 +16,9 @@ from fastapi_zeebe._telemetry.logs import start_task
 from fastapi_zeebe._telemetry.metrics import Metrics
 from fastapi_zeebe._telemetry.tracing import Tracing
 from fastapi_zeebe._variables.encoding import Encoder
+from fastapi_zeebe._worker.limits.shared import SharedSlots
+from fastapi_zeebe._worker.pacing import LoopBreaks
+from fastapi_zeebe._worker.suspects import Suspects
 
 
 @dataclass(kw_only=True)
@@ -24,8 +28,11 @@ class WorkerContext:
     Attributes:
         context_variables: Those of the lifespan. Each run and each background task gets its own copy.
         observers: Hear of each run, besides the logs, metrics and spans.
+        loop_breaks: `None` turns pacing off.
+        app_is_ending: Says whether the app's resources may be closed already.
         tasks: The background tasks, which the worker cancels when it closes.
-        paused_reports: One alarm for each report that waits to be sent again.
+        paused_reports: For each report that waits to be sent again, its alarm and the error of its last attempt.
+        shared_slots: By the key of the resource that they stand for.
     """
 
     settings: ZeebeSettings
@@ -37,8 +44,12 @@ class WorkerContext:
     metrics: Metrics
     context_variables: Context
     observers: Sequence[RunObserver] = ()
+    loop_breaks: LoopBreaks | None
+    suspects: Suspects
+    app_is_ending: Callable[[], bool]
     tasks: set[asyncio.Task[None]] = field(default_factory=set)
-    paused_reports: set[Alarm] = field(default_factory=set)
+    paused_reports: dict[Alarm, ZeebeError] = field(default_factory=dict)
+    shared_slots: dict[Hashable, SharedSlots] = field(default_factory=dict)
     closed: bool = False
 
     def spawn(self, work: Coroutine[Any, Any, None], name: str, context: Context | None = None) -> asyncio.Task[None]:

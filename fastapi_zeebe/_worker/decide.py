@@ -1,6 +1,7 @@
 """Deciding what the engine is told about a run that did not return a result. Nothing here does any I/O."""
 
 import traceback
+from collections.abc import Callable
 from dataclasses import replace
 
 from fastapi_zeebe._model.cancellation import Cause
@@ -32,7 +33,10 @@ class Decider:
     Only a message that the app wrote for the engine is sent as it is, unless `error_details` is on.
     """
 
-    def __init__(self, options: JobOptions, encoder: Encoder, *, error_details: bool) -> None:
+    def __init__(
+        self, options: JobOptions, encoder: Encoder, *, error_details: bool, app_is_ending: Callable[[], bool]
+    ) -> None:
+        self._app_is_ending = app_is_ending
         self._options = options
         self._encoder = encoder
         self._error_details = error_details
@@ -42,10 +46,13 @@ class Decider:
         if not isinstance(error, (*CHOSEN, InvalidVariables)):
             app_log.error("job %s of type %r raised %s", job.key, job.type, type(error).__name__, exc_info=error)
         try:
-            return self._outcome_of(job, error)
+            outcome = self._outcome_of(job, error)
         except Exception as unreadable:  # The app's own subclass of an outcome can break in any way.
             app_log.exception("job %s of type %r raised an exception that cannot be read", job.key, job.type)
             return self._retry(job, _describe(unreadable, with_text=False), type(unreadable).__name__)
+        # The lifespans of later routers end before ours, so the cause may be a resource that they have closed.
+        is_retry = isinstance(outcome, Fail) and not outcome.is_about_the_job
+        return HandBack() if is_retry and self._app_is_ending() else outcome
 
     def cancelled(self, job: Job, cause: Cause) -> Outcome | None:
         """The worker interrupted the run. `None` means that there is no job left to report on."""
@@ -58,6 +65,11 @@ class Decider:
         limit = self._options.max_runtime
         message = f"the run was abandoned: it was still open one lease after max_runtime ({limit:g} s)"
         return self._retry(job, message, "TimeoutError")
+
+    def killed_process(self, job: Job) -> Fail:
+        """An earlier run of the job was the only one under way when its process died."""
+        message = "the process died while this job ran alone, for example of lack of memory or a crash in an extension"
+        return self._retry(job, message, "ProcessDied")
 
     def refused(self, job: Job, result: Complete | ThrowError, error: ZeebeError) -> Fail:
         """The engine, or something in front of it, will never take the result."""

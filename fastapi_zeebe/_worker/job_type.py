@@ -12,6 +12,7 @@ from fastapi_zeebe._worker.intake.polling import Poller
 from fastapi_zeebe._worker.intake.source import JobSource
 from fastapi_zeebe._worker.limits.breaker import Breaker
 from fastapi_zeebe._worker.limits.gate import Gate
+from fastapi_zeebe._worker.limits.shared import SharedSlots
 from fastapi_zeebe._worker.slots import Slots
 
 
@@ -52,9 +53,12 @@ class JobTypeWorker:
         self.metrics = JobMetrics(worker.metrics, handler.type)
         self._options = handler.options
         self._worker = worker
-        resource = getattr(handler, "resource", None)
+        resource = handler.resource
         self._gate = Gate(handler.type, handler.options, breaker, resource, worker.coordinator, self._wake_sources)
-        self.slots = Slots(handler, self._gate, self.metrics, worker, self._wake_sources)
+        shared = None
+        if resource and resource.capacity and "concurrency" not in handler.options.model_fields_set:
+            shared = worker.shared_slots.setdefault(resource.key, SharedSlots(resource.capacity))
+        self.slots = Slots(handler, self._gate, self.metrics, worker, self._wake_sources, shared)
         self._poller = Poller(handler, self.slots, worker)
         self._sources: list[JobSource] = [self._poller]
         self._tasks: dict[JobSource, asyncio.Task[None]] = {}
@@ -97,7 +101,8 @@ class JobTypeWorker:
 
     def passing_problem(self) -> str | None:
         """What keeps jobs away for now."""
-        problem = next(filter(None, (self._gate.problem, *(source.problem for source in self._sources))), None)
+        problems = self._gate.problem, self.slots.problem, *(source.problem for source in self._sources)
+        problem = next(filter(None, problems), None)
         return problem and f"job type {self.type!r}: {problem}"
 
     def state(self) -> JobTypeState:

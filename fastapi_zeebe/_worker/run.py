@@ -3,21 +3,25 @@
 import asyncio
 import math
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from fastapi_zeebe._model.backend import Suspended
 from fastapi_zeebe._model.cancellation import Cause, as_exception, original_error
 from fastapi_zeebe._model.clock import Timer
+from fastapi_zeebe._model.errors import ZeebeError
 from fastapi_zeebe._model.events import RunObserver, RunRecord, RunStatus
 from fastapi_zeebe._model.job import Job, running_job
 from fastapi_zeebe._model.options import JobOptions
 from fastapi_zeebe._model.outcomes import Complete, Defer, Fail, HandBack, Outcome, ThrowError
-from fastapi_zeebe._model.protocols import Handler, Reserve
+from fastapi_zeebe._model.protocols import Handler
 from fastapi_zeebe._telemetry.logs import log
 from fastapi_zeebe._worker.context import WorkerContext
 from fastapi_zeebe._worker.decide import Decider
 from fastapi_zeebe._worker.lease import Lease
 from fastapi_zeebe._worker.limits.gate import Gate
+from fastapi_zeebe._worker.pacing import Pace
 from fastapi_zeebe._worker.report import report
 
 _STATUS_OF: dict[type, RunStatus] = {
@@ -48,6 +52,7 @@ class RunSetup:
     handler: Handler
     options: JobOptions
     gate: Gate
+    pace: Pace
     decider: Decider
     observers: Sequence[RunObserver]
     worker: WorkerContext
@@ -60,7 +65,7 @@ class Run:
 
     Attributes:
         handler_is_running: It is true in the stage `RUNNING`, and stays true for a run that was abandoned.
-        awaits_process: It has a slot, but its handler has not begun, as the process for it is not ready.
+        awaits_turn: It has a slot, but its handler is held back by pacing, by a suspect, or for lack of a process.
         decided_at: When the run got its outcome.
     """
 
@@ -71,7 +76,7 @@ class Run:
         "_task",
         "_timer",
         "_timer_due",
-        "awaits_process",
+        "awaits_turn",
         "decided_at",
         "handler_is_running",
         "job",
@@ -85,7 +90,7 @@ class Run:
         self.lease = Lease(job, setup.options.lease, setup.worker, now)
         self.record = RunRecord(job, now)
         self.stage = Stage.WAITING
-        self.handler_is_running = self.awaits_process = False
+        self.handler_is_running = self.awaits_turn = False
         self.decided_at = now
         self._setup = setup
         self._task: asyncio.Task[None] | None = None
@@ -93,6 +98,11 @@ class Run:
         self._timer_due = self._stage_ends_at = math.inf
         self._context = setup.worker.context_variables.copy()
         self._context.run(running_job.set, job)
+
+    @property
+    def is_waiting(self) -> bool:
+        """Its handler has not begun, so it can still be handed back."""
+        return self.stage is Stage.WAITING or (self.awaits_turn and self.stage is Stage.RUNNING)
 
     def wait(self, patience: float) -> None:
         """Keep the lease, and hand the job back unless it is started within `patience` seconds."""
@@ -107,7 +117,10 @@ class Run:
 
     def hand_back(self, after: float = 0) -> None:
         """Return a job that has not started. The engine may deliver it again `after` that many seconds."""
-        self._report_in_background(HandBack(after), "zeebe hand-back")
+        if self.awaits_turn:
+            self.job.cancellation.cancel(Cause.SHUTDOWN)
+        else:
+            self._report_in_background(HandBack(after), "zeebe hand-back")
 
     def take_over(self, delivery: Job) -> None:
         """The engine has delivered this job again. Carry on under the new lease."""
@@ -120,8 +133,11 @@ class Run:
         return self._task if self.stage is Stage.REPORTING and not self.handler_is_running else None
 
     async def _run(self) -> None:
-        reserve = self._setup.handler.reserve
-        outcome = await (self._call_handler() if reserve is None else self._call_handler_in_process(reserve))
+        setup = self._setup
+        must_wait = (
+            setup.pace.must_wait or setup.handler.reserve is not None or setup.worker.suspects.must_wait(self.job)
+        )
+        outcome = await (self._call_handler_in_turn() if must_wait else self._call_handler())
         self.handler_is_running = False
         if self.stage is Stage.RUNNING:
             self._begin_report(outcome)
@@ -130,12 +146,18 @@ class Run:
             self._setup.on_ended(self)
         self._task = None
 
-    async def _call_handler_in_process(self, reserve: Reserve) -> Outcome | None:
-        """The wait for a process is no fault of the job's, so it does not count towards `max_runtime`."""
-        self.awaits_process, self._stage_ends_at = True, math.inf
+    async def _call_handler_in_turn(self) -> Outcome | None:
+        """The wait is no fault of the job's, so it does not count towards `max_runtime`."""
+        job, setup = self.job, self._setup
+        if setup.worker.suspects.owes_retry(job):
+            return setup.decider.killed_process(job)
+        self.awaits_turn, self._stage_ends_at = True, math.inf
         try:
-            async with reserve(self.job):
-                self.awaits_process = False
+            with job.cancellation.interruptible():
+                await setup.worker.suspects.wait_for_turn(job)
+                await setup.pace.wait_for_turn()
+            async with nullcontext() if setup.handler.reserve is None else setup.handler.reserve(job):
+                self.awaits_turn = False
                 return await self._call_handler()
         except BaseException as error:
             return await self._decide(as_exception(error))
@@ -155,7 +177,7 @@ class Run:
                 return HandBack()
             for observer in setup.observers:
                 observer.started(self.record)
-            return await setup.handler.run(job)
+            return await setup.pace.run(job, setup.handler.run(job))
         except BaseException as error:
             return await self._decide(as_exception(error))
 
@@ -183,8 +205,13 @@ class Run:
         setup, record = self._setup, self.record
         try:
             if not setup.worker.closed:
+                if setup.worker.tracing.enabled and (trace := setup.worker.tracing.trace_to_keep(self.job)):
+                    with suppress(ZeebeError):  # The instance's next job would try again.
+                        await setup.worker.backend.set_variables(self.job.process_instance_key, trace, local=True)
                 record.outcome = outcome and await report(self.job, self.lease, outcome, setup.decider, setup.worker)
                 record.status = self._status_of(record.outcome)
+        except Suspended:
+            log.warning("job %s will run again once its suspended instance is resumed", self.job.key)
         except Exception:
             log.exception("job %s could not be reported, and is left to its lease", self.job.key)
         finally:

@@ -12,6 +12,7 @@ from fastapi_zeebe._model.outcomes import Complete, Outcome
 from fastapi_zeebe._model.protocols import Handler
 from fastapi_zeebe._telemetry.logs import RunLog
 from fastapi_zeebe._telemetry.metrics import JobMetrics
+from fastapi_zeebe._telemetry.sentry import SentryScopes
 from fastapi_zeebe._telemetry.tracing import RunSpans
 from fastapi_zeebe._worker.activity import Activity
 from fastapi_zeebe._worker.context import WorkerContext
@@ -19,9 +20,11 @@ from fastapi_zeebe._worker.decide import Decider
 from fastapi_zeebe._worker.limits.gate import Credit, Gate
 from fastapi_zeebe._worker.limits.serial import SerialQueues
 from fastapi_zeebe._worker.limits.shared import SharedSlots
+from fastapi_zeebe._worker.pacing import MeasuredPace, Pace
 from fastapi_zeebe._worker.run import Run, RunSetup, Stage
 
 _SMOOTHING = 0.1
+_UNFENCED_RETURNS_AFTER = 5
 
 
 class Slots:
@@ -48,12 +51,19 @@ class Slots:
         self._worker = worker
         self._on_change = on_change
         self.activity = Activity(worker.clock)
+        observers = RunLog(), metrics, RunSpans(worker.tracing), SentryScopes(), worker.suspects, self.activity
         self._run_setup = RunSetup(
             handler=handler,
             options=handler.options,
             gate=gate,
-            decider=Decider(handler.options, worker.encoder, error_details=worker.settings.error_details),
-            observers=(RunLog(), metrics, RunSpans(worker.tracing), self.activity, *worker.observers),
+            pace=Pace() if worker.loop_breaks is None else MeasuredPace(handler, worker.loop_breaks),
+            decider=Decider(
+                handler.options,
+                worker.encoder,
+                error_details=worker.settings.error_details,
+                app_is_ending=worker.app_is_ending,
+            ),
+            observers=(*observers, *worker.observers),
             worker=worker,
             on_decided=self._on_decided,
             on_ended=self._on_ended,
@@ -74,6 +84,7 @@ class Slots:
         self._round_trip = 0.0
 
         self._report_ended = asyncio.Event()
+        self._gets_unfenced_jobs = False
         self.stopping = False
 
         self._shared = shared
@@ -115,6 +126,10 @@ class Slots:
         """Every job has been reported. An abandoned handler may still be running."""
         return not self._by_key and not self._reporting
 
+    @property
+    def problem(self) -> str | None:
+        return "its jobs come without a fencing token, and are handed back" if self._gets_unfenced_jobs else None
+
     async def credit(self, *, backlog: bool) -> Credit:
         """How many jobs a source may fetch now. With a `backlog` in the engine, some are fetched ahead."""
         ahead = self._ahead() if backlog else 0
@@ -127,6 +142,8 @@ class Slots:
     async def _own_credit(self, ahead: int) -> Credit:
         # Reports go before new jobs: once more of them wait than there are slots, each takes a job's place.
         surplus_reports = max(0, len(self._reporting) - self._size - ahead)
+        if surplus_reports and self._worker.paused_reports:  # A suspended instance says nothing of the engine's load.
+            surplus_reports = max(0, surplus_reports - sum(run.lease.is_suspended for run in self._reporting))
         wanted = self._size + ahead - len(self._running) - len(self._queue) - surplus_reports
         if wanted <= 0:
             return Credit(0)
@@ -141,6 +158,9 @@ class Slots:
         worker, self._expects_jobs = self._worker, True
         worker.tracing.refresh()
         worker.metrics.refresh()
+        worker.suspects.refresh()
+        if worker.app_is_ending():
+            self.stop()
         self._metrics.count("activated", len(jobs))
         now = worker.clock.now()  # Leases count from here, however long the gate takes to answer.
         may_run = await self._gate.is_open() and not self.stopping
@@ -149,7 +169,11 @@ class Slots:
                 continue
             job.namespace = worker.settings.idempotency_namespace
             self._by_key[job.key] = run = Run(job, self._run_setup, now)
-            if not may_run:
+            # A partition that is still on 8.9, during an upgrade, gives no token.
+            self._gets_unfenced_jobs = worker.settings.fencing and job.lease_token is None
+            if self._gets_unfenced_jobs:
+                run.hand_back(_UNFENCED_RETURNS_AFTER)
+            elif not may_run:
                 run.hand_back()
             elif not (self._handler.options.serialize_by and self._serial_queues.add(run, self._run_time)):
                 self._start_or_queue(run, patience=max(1, 2 * (self._run_time or 0)))
@@ -157,10 +181,8 @@ class Slots:
     def hand_back_waiting(self) -> None:
         """Return every job that has not started, with its retries intact."""
         for run in list(self._by_key.values()):
-            if run.stage is Stage.WAITING:
+            if run.is_waiting:
                 run.hand_back()
-            elif run.awaits_process:
-                run.job.cancellation.cancel(Cause.SHUTDOWN)
 
     def stop(self) -> None:
         """Start no more jobs."""

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from fastapi_zeebe._model.backend import Suspended
 from fastapi_zeebe._model.options import CircuitBreaker
 from fastapi_zeebe._model.protocols import Handler, ServiceState
 from fastapi_zeebe._telemetry.metrics import Reading
@@ -55,6 +56,7 @@ class Worker:
 
     def stop(self) -> None:
         self._stopped = True
+        self._context.suspects.mark_shutdown()
         for worker in self._types.values():
             worker.stop()
 
@@ -69,6 +71,7 @@ class Worker:
     async def aclose(self) -> None:
         self.stop()
         self._context.closed = True
+        self._context.suspects.close()
         tasks = {*self._context.tasks, *(task for worker in self._all() for task in worker.slots.close())}
         for task in tasks:
             task.cancel()
@@ -82,8 +85,11 @@ class Worker:
 
     def state(self) -> ServiceState:
         state = ServiceState(degraded=None if self._context.coordinator.available else "Redis is away")
-        if self._context.paused_reports:
-            state.degraded = "reports fail, and are sent again"
+        if errors := list(self._context.paused_reports.values()):
+            only_suspended = all(isinstance(error, Suspended) for error in errors)
+            state.degraded = (
+                "results wait for a suspended instance" if only_suspended else "reports fail, and are sent again"
+            )
         for worker in list(self._types.values()):
             state.dead = worker.fatal_problem() or state.dead
             state.degraded = worker.passing_problem() or state.degraded

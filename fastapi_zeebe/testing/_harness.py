@@ -422,6 +422,8 @@ class AsyncHarness:
             loop=asyncio.get_running_loop(),
             pause=self._scheduler.pause,
             observers=[self._runs],
+            paces_starts=False,
+            tracks_crashes=False,
             wrap_handler=self._runs.wrap,
         )
         app = started(with_runtime(self._app, runtime), self._timeout)

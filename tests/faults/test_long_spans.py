@@ -1,47 +1,16 @@
 """Rules that take minutes with the default settings, and throughput over a slow network: both in virtual time."""
 
 import asyncio
-import inspect
 import time
 
 import pytest
 
 from fastapi_zeebe import Defer, Job, Retry, Zeebe
-from fastapi_zeebe._embedded.engine import Engine
-from fastapi_zeebe._embedded.rest import Gateway
 from fastapi_zeebe._model.errors import OutcomeUnknown
-from tests.support.gateway import REFUSALS, Request
-from tests.support.running import app_with, until
-from tests.support.stage import running_against
-from tests.support.virtual_time import run_in_virtual_time
+from tests.support.gateway import REFUSALS
+from tests.support.network import behind, in_virtual_time
+from tests.support.running import until
 from tests.support.working import completed, record_runs
-
-
-class Network:
-    """`fault` answers each request in the engine's place."""
-
-    def __init__(self, fault):
-        self.engine = Engine()
-        self._fault, self._inner = fault, Gateway(self.engine)
-
-    async def handle(self, *request):
-        return await self._fault(Request(self._inner, *request))
-
-    def release_polls(self):
-        self._inner.release_polls()
-
-
-def behind(fault, zeebe):
-    network = Network(fault)
-    return network.engine, running_against(network, app_with(zeebe))
-
-
-def in_virtual_time(test):
-    def run(**keywords):
-        run_in_virtual_time(test(**keywords))
-
-    run.__signature__ = inspect.signature(test)
-    return run
 
 
 @in_virtual_time

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import signal
 import threading
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -44,6 +45,15 @@ async def finishes(job: Job):
 async def endless(job: Job):
     note_start(job)
     await asyncio.Event().wait()
+
+
+@zeebe.job("may-kill")
+async def may_kill(job: Job, kills: bool, seconds: float = 0.05):
+    with (notes / "runs").open("a") as runs:
+        print(job.key, file=runs)
+    await asyncio.sleep(seconds)
+    if kills:
+        os.kill(os.getpid(), signal.SIGKILL)
 
 
 @zeebe.job("hangs")

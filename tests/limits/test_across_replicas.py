@@ -2,8 +2,10 @@ import asyncio
 import sys
 import time
 from collections import Counter
+from contextlib import AsyncExitStack
 
 import pytest
+from redis.asyncio import Redis
 
 from fastapi_zeebe import ConfigurationError, Zeebe
 from tests.support.needs import ROOT
@@ -64,6 +66,31 @@ async def test_one_value_runs_on_one_replica_at_a_time(stage, redis):
         await all_completed([job for _ in range(20) for name in "xyz" for job in stage.jobs("a", 1, {"account": name})])
     assert not any(overlaps)
     assert ran.keys() == {"1", "2"}
+
+
+@pytest.mark.parametrize("waiter_starts", ["before the flush", "after the flush"])
+async def test_a_flush_does_not_give_away_the_lock_of_a_running_job(stage, redis, waiter_starts):
+    running, gate = [], asyncio.Event()
+
+    async def handler(account: str):
+        running.append(account)
+        await gate.wait()
+
+    holder, waiter = (replica_with(redis, handler, serialize_by="account", concurrency=1) for _ in range(2))
+    async with stage.replica(holder), AsyncExitStack() as later, Redis.from_url(redis.url) as client:
+        jobs = stage.jobs("a", 1, {"account": "x"})
+        await until(lambda: running)
+        jobs += stage.jobs("a", 1, {"account": "x"})
+        if waiter_starts == "after the flush":
+            await client.flushall()
+        await later.enter_async_context(stage.replica(waiter))
+        await until(lambda: jobs[1].deliveries)
+        await client.flushall()
+        await until(lambda: holder.health().status == "degraded")
+        await until(lambda: holder.health().status == waiter.health().status == "ok")
+        assert len(running) == 1
+        gate.set()
+        await all_completed(jobs)
 
 
 HOLDER = """

@@ -19,6 +19,11 @@ class _Selector(selectors.SelectSelector):
         return []
 
 
+def block(seconds):
+    """As `time.sleep` on the event loop: time passes, and nothing else runs."""
+    asyncio.get_running_loop()._selector.now += seconds
+
+
 def run_in_virtual_time(main):
     """The `time` module follows the loop's clock, so the embedded engine and the client do too."""
     selector = _Selector()

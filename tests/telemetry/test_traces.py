@@ -101,3 +101,19 @@ async def test_a_failure_marks_its_span_and_tells_the_engine_its_place_and_trace
     assert failed.report.message == f"KeyError at test_traces.py:{line} in fails (trace {span.context.trace_id:032x})"
     assert (span.status.status_code, span.attributes["error.type"]) == (StatusCode.ERROR, "KeyError")
     assert telemetry.span("process declines").status.status_code is StatusCode.UNSET
+
+
+async def test_an_instance_that_a_message_started_keeps_that_trace_after_a_second_message(stage, telemetry):
+    zeebe = Zeebe(**telemetry.settings)
+    zeebe.job("a")(lambda: None)
+    zeebe.job("b")(lambda: None)
+    waits = catch_event("wait", message("paid", "=key"))
+    model = process("p", start_event("start", message("placed")), service_task("a"), waits, service_task("b"))
+    async with stage.replica(zeebe):
+        await zeebe.client.deploy({"p.bpmn": model})
+        await zeebe.client.publish_message("paid", "1")
+        await zeebe.client.publish_message("placed", "1", {"key": "1"})
+        await until(lambda: any(span.name == "process b" for span in telemetry.spans))
+    placed, paid = (telemetry.span(f"publish_message {name}").context for name in ("placed", "paid"))
+    assert telemetry.span("process a").parent.span_id == telemetry.span("process b").parent.span_id == placed.span_id
+    assert [link.context.span_id for link in telemetry.span("process b").links] == [paid.span_id]

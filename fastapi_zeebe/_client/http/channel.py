@@ -75,7 +75,7 @@ class Channel:
         send = self._send_job_traffic if job_traffic else self._transport.send
         headers = _ANY_ANSWER if binary else _HEADERS
         exchange = partial(self._exchange, send, method, path, headers, content, timeout, binary)
-        if len(content) > LARGE_BYTES and lane is Lane.REPORT:
+        if len(content) > LARGE_BYTES and job_traffic:
             # Before admission, or the reports that wait here would take the places that renewals need.
             async with self._upload_budget.reserve(len(content)):
                 return await self.access.attempt(lane, timeout, exchange)

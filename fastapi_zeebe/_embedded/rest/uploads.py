@@ -10,6 +10,8 @@ from python_multipart.multipart import parse_options_header
 
 from fastapi_zeebe._embedded.rest.problems import HttpProblem, unsupported_media_type
 
+_MAX_PARTS = 50  # Tomcat's `max-part-count`, as Camunda sets it.
+
 
 class Part(NamedTuple):
     name: str
@@ -75,6 +77,10 @@ async def read_parts(content_type: str, body: AsyncIterable[bytes], limit: int, 
             if size > limit:
                 raise too_large
             collector.parser.write(chunk)
+            if len(collector.parts) > _MAX_PARTS:
+                raise HttpProblem(
+                    500, "Request processing failed: Failed to parse multipart servlet request", "Filter issue"
+                )
     except FormParserError as error:
         raise _malformed(str(error)) from None
     if not collector.ended:

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, Protocol
 
-from fastapi_zeebe._model.protocols import Call
+from fastapi_zeebe._model.around import Call
 
 
 class Executor(Protocol):

@@ -9,9 +9,9 @@ from fastapi_zeebe._handlers.executors.handler_process import log_levels
 from fastapi_zeebe._handlers.executors.pickling import can_pickle, framed
 from fastapi_zeebe._handlers.executors.process_pool import ProcessPool
 from fastapi_zeebe._handlers.signature import Source, around_of, parameters_of, union_members
+from fastapi_zeebe._model.around import Call
 from fastapi_zeebe._model.errors import ConfigurationError
 from fastapi_zeebe._model.outcomes import Incident
-from fastapi_zeebe._model.protocols import Call
 from fastapi_zeebe._telemetry.tracing import carrier
 
 # By package, the classes that hold connections. A copy of one, where pickle can make it, would lose what is written.

@@ -1,8 +1,8 @@
 """Looking inside an app: its routes, the apps that are mounted in it, and the state of its lifespan."""
 
 import inspect
-from collections.abc import Callable, MutableMapping, Sequence
-from dataclasses import dataclass
+from collections.abc import MutableMapping, Sequence
+from types import FrameType
 from typing import Any
 
 from fastapi import APIRouter, params, routing
@@ -55,21 +55,31 @@ def routes_of(app: Any) -> list[Any]:
     return list(flatten(app.routes))
 
 
-@dataclass(frozen=True)
 class AppLifespan:
-    """The lifespan of the whole app, of which ours is one part.
+    """The lifespan of the whole app, of which ours is one part. `frame` is Starlette's, which runs it.
 
     Attributes:
         state: What the app's lifespans yield, if it could be found. It is filled when the last of them has started.
-        has_started: Says whether all of them have. The state cannot tell, since an outer lifespan may drop ours.
     """
 
-    state: MutableMapping[str, Any] | None = None
-    has_started: Callable[[], bool] = lambda: True
+    def __init__(self, frame: FrameType | None) -> None:
+        self.state: MutableMapping[str, Any] | None = frame.f_locals["scope"].get("state") if frame else None
+        self._frame = frame
+        self._serving_line: int | None = None
+
+    def has_started(self) -> bool:
+        """Whether all the app's lifespans have. The state cannot tell, since an outer lifespan may drop ours."""
+        if self._frame is not None and self._serving_line is None and self._frame.f_locals["started"]:
+            self._serving_line = self._frame.f_lineno  # It waits on that line for the server's shutdown message.
+        return self._frame is None or self._serving_line is not None
+
+    def is_ending(self) -> bool:
+        """Whether the lifespans have begun to end. Those of later routers do so before ours hears of it."""
+        return self._frame is not None and self._serving_line not in (None, self._frame.f_lineno)
 
 
 def find_app_lifespan() -> AppLifespan:
-    """Starlette shows neither fact to a lifespan, but both are local variables of its frame, which is calling us."""
+    """Starlette shows none of this to a lifespan, but it is all in its frame, which is among our callers."""
     frame = inspect.currentframe()
     while frame is not None:
         code = frame.f_code
@@ -81,7 +91,6 @@ def find_app_lifespan() -> AppLifespan:
                     "this version of Starlette runs lifespans in a way that fastapi_zeebe does not know, so jobs "
                     "could begin before start-up has ended: upgrade fastapi-zeebe, or install an earlier Starlette"
                 )
-            host = frame
-            return AppLifespan(variables["scope"].get("state"), lambda: host.f_locals["started"])  # noqa: B023
+            return AppLifespan(frame)
         frame = frame.f_back
-    return AppLifespan()  # The lifespan was entered by hand.
+    return AppLifespan(None)  # The lifespan was entered by hand.

@@ -35,7 +35,9 @@ class Poller:
         self._worker = worker
         self._alarm = Alarm(worker.clock)
         self._failures = self._early_answers = 0
-        self._engine_has_backlog = self._jobs_seem_old = False
+        self._engine_has_backlog = self._jobs_seem_old = self._is_overdue = False
+        self._loops = asyncio.TaskGroup()
+        self._current_loop: asyncio.Task[None] | None = None
 
     @property
     def busy(self) -> bool:
@@ -43,14 +45,37 @@ class Poller:
 
     @property
     def problem(self) -> str | None:
-        return "its polls fail" if self.backoff else None
+        if self.backoff:
+            return "its polls fail"
+        return "its polls are not answered in time" if self._is_overdue else None
 
     def wake(self) -> None:
         self._alarm.wake()
 
     async def run(self) -> None:
         stay_quiet()
-        while not self._slots.stopping:
+        async with self._loops:
+            self._start_loop()
+
+    def _start_loop(self) -> None:
+        self._current_loop = self._loops.create_task(self._keep_polling(), name=f"zeebe poll {self._handler.type}")
+
+    def _poll_is_overdue(self) -> None:
+        """Either the connection is dead, or the gateway waits for a silent partition and will bring jobs yet.
+
+        Nothing tells which, so that poll stays open while a new loop takes over.
+        """
+        if not self._is_overdue:
+            log.warning("a poll for %r is not answered in time, so another is sent", self._handler.type)
+        self._is_overdue = True
+        self._start_loop()
+
+    @property
+    def _is_current_loop(self) -> bool:
+        return asyncio.current_task() is self._current_loop
+
+    async def _keep_polling(self) -> None:
+        while not self._slots.stopping and self._is_current_loop:
             try:
                 credit = await self._slots.credit(backlog=self._engine_has_backlog)
                 if credit.jobs:
@@ -62,22 +87,24 @@ class Poller:
             except (Exception, asyncio.CancelledError) as error:
                 if is_cancellation(error):
                     raise
-                await self._back_off(error)
+                if self._is_current_loop:
+                    await self._back_off(error)
 
     async def _poll(self, credit: Credit) -> None:
         handler, clock = self._handler, self._worker.clock
-        options, wait = handler.options, self._wait_for(credit)
+        options, wait = handler.options, 0 if credit.at_once else self._wait_for(credit)
         if self._jobs_seem_old:
             # The engine's clock may only be behind. That shows once a job seems older than the poll that brought it.
             wait = min(wait, options.lease / 4)
         poll = Poll(
             handler.type, credit.jobs, options.lease, wait, handler.fetch(), credit.tenants, options.use_priority
         )
+        poll.on_overdue = self._poll_is_overdue
         sent_at = clock.now()
         jobs = await self._worker.backend.activate(poll)
         if self._failures:
             log.info("polls for %r work again", poll.type)
-        self._failures, self.backoff = 0, 0
+        self._failures, self.backoff, self._is_overdue = 0, 0, not self._is_current_loop and self._is_overdue
         self._engine_has_backlog = len(jobs) >= poll.count
         if jobs:
             self._early_answers = 0

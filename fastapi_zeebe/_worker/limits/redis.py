@@ -11,45 +11,40 @@ from typing import Any
 from limits import RateLimitItemPerSecond
 from limits.aio.storage import RedisStorage
 from limits.aio.strategies import MovingWindowRateLimiter
-from redis.asyncio import BlockingConnectionPool, Redis
+from redis.asyncio import Redis
 from redis.asyncio.lock import Lock
-from redis.asyncio.retry import Retry
-from redis.backoff import NoBackoff
 from redis.exceptions import AuthenticationError, LockError, RedisError
 
 from fastapi_zeebe._model.errors import ConfigurationError
 from fastapi_zeebe._model.options import Backoff, RateLimit
 from fastapi_zeebe._settings.settings import ZeebeSettings
-from fastapi_zeebe._telemetry.logs import log
+from fastapi_zeebe._telemetry.logs import log, start_task
 from fastapi_zeebe._telemetry.tracing import stay_quiet
+from fastapi_zeebe._worker.limits.redis_connections import open_pool
 
 _SYNC_EVERY = 0.2
-_TIMEOUT = 2
 _LONGEST_LOCK = 15
 _LOCK_PAUSE = Backoff(initial=0.002, factor=2, max=0.05)
 # A Redis that comes back may be empty. Replicas that hold locks get this long to put them back.
-_SETTLE = 1
+_RECOVERY_TIME = 1
 _EPOCH = b""  # Kept among the pauses, under a name that no job type can have.
+# One step, so that no flush can fall between the test and the lock. Keys: the lock, the pauses, the mark of recovery.
+_TAKE_LOCK = """
+if redis.call('hexists', KEYS[2], '') == 0 or redis.call('exists', KEYS[3]) == 1 then return 0 end
+return redis.call('set', KEYS[1], ARGV[1], 'NX', 'PX', ARGV[2]) and 1 or 0
+"""
 
 
 class RedisCoordinator:
+    """The `Coordinator` of an app with `redis_url`. One background task renews its locks and reads the pauses."""
+
     def __init__(self, settings: ZeebeSettings, url: str) -> None:
-        try:
-            self._pool = BlockingConnectionPool.from_url(
-                url,
-                max_connections=16,
-                timeout=_TIMEOUT,
-                socket_timeout=_TIMEOUT,
-                socket_connect_timeout=_TIMEOUT,
-                retry=Retry(NoBackoff(), 0),  # An outage must be seen, since the locks may have gone with it.
-            )
-        except ValueError:
-            raise ConfigurationError("setting redis_url must be a redis://, rediss:// or unix:// URL") from None
-        self._pool.connection_kwargs["decode_responses"] = False  # The app's own client may share the URL.
+        self._pool = open_pool(url)
         self._redis: Any = Redis(connection_pool=self._pool)
         options: dict[str, Any] = {"connection_pool": self._pool}
         self._windows = MovingWindowRateLimiter(RedisStorage("async+redis://", implementation="redispy", **options))
         self._prefix = settings.redis_prefix
+        self._pauses_key, self._recovery_key = f"{self._prefix}:paused", f"{self._prefix}:recovering"
         self._lock_life = min(settings.lease, _LONGEST_LOCK)
         self._on_change: Callable[[], None] = lambda: None
         self._paused: dict[str, bool] = {}
@@ -70,13 +65,13 @@ class RedisCoordinator:
                 await self._sync_pauses()
             except RedisError as error:
                 # Older releases wrap it, on a Unix socket.
-                if any(isinstance(each, AuthenticationError) for each in (error, error.__context__)):
+                if any(isinstance(cause, AuthenticationError) for cause in (error, error.__context__)):
                     raise ConfigurationError("Redis refuses the credentials in redis_url") from None
                 raise
             except TypeError:
                 raise ConfigurationError("setting redis_url has an option that redis-py does not take") from None
             self.available = True
-        self._keeper = asyncio.create_task(self._keep(), name="zeebe redis")
+        self._keeper = start_task(self._keep(), "zeebe redis")
 
     def is_paused(self, job_type: str) -> bool:
         return self._unwritten.get(job_type, self._paused.get(job_type, False))
@@ -93,7 +88,7 @@ class RedisCoordinator:
             with self._noting_outage():
                 stats = await self._windows.get_window_stats(_item(limit), self._prefix, name)
                 return max(stats.remaining, 0), stats.reset_time - time.time()
-        return 0, _SETTLE
+        return 0, _RECOVERY_TIME
 
     async def take(self, name: str, limit: RateLimit) -> bool:
         if self.available:
@@ -137,9 +132,9 @@ class RedisCoordinator:
     async def _try_lock(self, lock: Lock) -> bool:
         if self.available:
             with self._noting_outage():
-                attempt = asyncio.ensure_future(lock.acquire())
+                attempt = asyncio.ensure_future(self._take_lock(lock))
                 try:
-                    return bool(await asyncio.shield(attempt))
+                    return await asyncio.shield(attempt)
                 except asyncio.CancelledError:
                     # Redis may grant it all the same, and it would then block every replica until it expired.
                     with suppress(RedisError, OSError):
@@ -147,6 +142,14 @@ class RedisCoordinator:
                             await lock.release()
                     raise
         return False
+
+    async def _take_lock(self, lock: Lock) -> bool:
+        """As `lock.acquire()`, but not from a Redis that has just lost its data: a job may be running with the lock."""
+        token, keys = secrets.token_hex(16).encode(), (lock.name, self._pauses_key, self._recovery_key)
+        if not await self._redis.eval(_TAKE_LOCK, len(keys), *keys, token, round(self._lock_life * 1000)):
+            return False
+        lock.local.token = token
+        return True
 
     async def _keep(self) -> None:
         stay_quiet()
@@ -159,7 +162,7 @@ class RedisCoordinator:
                 await self._renew_locks()
                 await self._sync_pauses()
                 self._back_since = self._back_since or time.monotonic()
-                if not self.available and time.monotonic() - self._back_since >= _SETTLE:
+                if not self.available and time.monotonic() - self._back_since >= _RECOVERY_TIME:
                     log.info("Redis is back")
                     self.available, self._warned = True, False
                     self._on_change()
@@ -181,7 +184,7 @@ class RedisCoordinator:
             self._held[lock] = time.monotonic()
 
     async def _sync_pauses(self) -> None:
-        key = f"{self._prefix}:paused"
+        key = self._pauses_key
         if self._unwritten:
             writing = dict(self._unwritten)
             await self._redis.hset(key, mapping={job_type: int(paused) for job_type, paused in writing.items()})
@@ -204,6 +207,7 @@ class RedisCoordinator:
     async def _check_epoch(self, key: str, epoch: bytes | None) -> None:
         """The pool reconnects in silence, so a quick restart shows only in what Redis has forgotten."""
         if epoch is None:
+            await self._redis.set(self._recovery_key, 1, ex=_RECOVERY_TIME)
             await self._redis.hsetnx(key, _EPOCH, secrets.token_hex(8))
             epoch = await self._redis.hget(key, _EPOCH)
         if self._epoch not in (None, epoch):

@@ -39,6 +39,10 @@ class Camunda7(Camunda7Jobs, Camunda7Processes, Camunda7UserTasks):
     drops_repeated_messages = False
     search_lags = False
 
+    async def count_partitions(self) -> tuple[int, int]:
+        await self.topology()
+        return 1, 1
+
     async def topology(self) -> Topology:
         answer = await self._rest.send("GET", "/version")
         with expected():

@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from fastapi_zeebe._client.http.statuses import error_for, problem_of, rejection, retry_after
+from fastapi_zeebe._model.backend import Suspended
 from fastapi_zeebe._model.errors import Backpressure, EngineUnavailable, OutcomeUnknown, ZeebeError
 from fastapi_zeebe._model.job import DEFAULT_TENANT, HIDDEN, Fetch, Job, JobKind, JobVariables
 from fastapi_zeebe._model.listeners import UserTask
@@ -20,16 +21,33 @@ _KINDS: dict[Any, JobKind] = {
     "TASK_LISTENER": "task_listener",
     "AD_HOC_SUB_PROCESS": "ad_hoc",
 }
+_TOO_MANY_PARTS = (
+    "the gateway could not read the upload. By default it takes 50 parts, which is 49 files and the tenant: "
+    "deploy fewer files at once, or raise its server.tomcat.max-part-count"
+)
 
 
 def interpret(response: Response) -> ZeebeError:
     problem = problem_of(response)
     title, detail = (str((problem or {}).get(name) or "") for name in ("title", "detail"))
     status = response.status
-    if status == 500 and "EXCEEDED_BATCH_RECORD_SIZE" in detail:
+    if status == 409 and "instance is suspended" in detail:
+        return Suspended(f"the process instance is suspended (409 {title})", status, title, detail)
+    if status not in (500, 503):
+        return error_for(response, title, detail, from_engine=bool(title or detail))
+    # The gateway reports several refusals as errors of its own, though the call was surely not applied.
+    if "EXCEEDED_BATCH_RECORD_SIZE" in detail:
         return rejection(status, title, "the payload is too large (EXCEEDED_BATCH_RECORD_SIZE)")
-    if status in (500, 503) and "RESOURCE_EXHAUSTED" in title + detail:
+    if "Failed to parse multipart" in detail:
+        return rejection(status, title, _TOO_MANY_PARTS)
+    if "PROCESSING_ERROR" in detail or title == "MALFORMED_REQUEST":
+        return rejection(status, title, detail)
+    if "RESOURCE_EXHAUSTED" in title + detail:
         return Backpressure(f"the engine is overloaded ({status} RESOURCE_EXHAUSTED)", retry_after(response))
+    if "Processing paused" in detail:
+        return EngineUnavailable(f"processing is paused on a partition ({status})", "no_broker")
+    if title == "UNAVAILABLE" and "search" in detail:
+        return EngineUnavailable("the gateway cannot reach its search storage (503 UNAVAILABLE)", "no_search")
     if status == 503 and title == "UNAVAILABLE":
         return EngineUnavailable("the gateway cannot reach its broker (503 UNAVAILABLE)", "no_broker")
     return error_for(response, title, detail, from_engine=bool(title or detail))

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from fastapi_zeebe._client.backends.camunda8.answers import expected, read_definition
@@ -37,10 +38,14 @@ class Camunda8(Camunda8Jobs, Camunda8Processes, Camunda8UserTasks, Camunda8Incid
         with expected():
             definitions = filter(None, (resource.get("processDefinition") for resource in answer["deployments"]))
             processes = [read_definition(definition) for definition in definitions]
+            decisions = filter(None, (resource.get("decisionDefinition") for resource in answer["deployments"]))
+            self._distribution.begin(tenant, {process.process_id: process.version for process in processes})
+            self._distribution.begin(tenant, {decision["decisionDefinitionId"]: None for decision in decisions})
             return Deployment(key=answer["deploymentKey"], tenant_id=tenant, processes=processes, raw=answer)
 
     async def delete_resource(self, key: str) -> None:
         await self._channel.send("POST", f"/resources/{segment(key)}/deletion", {})
+        self._distribution.forget()
 
     async def publish_message(self, message: Publish) -> Message:
         body = _write_message(message) | given(timeToLive=milliseconds(message.time_to_live), messageId=message.id)
@@ -64,7 +69,8 @@ class Camunda8(Camunda8Jobs, Camunda8Processes, Camunda8UserTasks, Camunda8Incid
 
     async def evaluate_decision(self, decision_id: str, variables: dict[str, Any], tenant: str) -> Decision:
         body = {"decisionDefinitionId": decision_id, "variables": variables, "tenantId": tenant}
-        answer = await self._channel.send("POST", "/decision-definitions/evaluation", body)
+        send = partial(self._channel.send, "POST", "/decision-definitions/evaluation", body)
+        answer = await self._distribution.wait_out(send, tenant, decision_id)
         with expected():
             if failure := answer.get("failureMessage"):
                 raise EngineRejected(f"decision {decision_id!r} failed: {failure}", 200, "DECISION_FAILED", failure)

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from fastapi_zeebe._client.backends.camunda8.answers import expected
+from fastapi_zeebe._client.backends.camunda8.distribution import Distribution
 from fastapi_zeebe._client.http.channel import Channel
 from fastapi_zeebe._model.errors import ConfigurationError, EngineUnavailable, NotFound, OutcomeUnknown
 from fastapi_zeebe._model.results import Topology
@@ -18,8 +19,23 @@ class Camunda8Base:
 
     def __init__(self, channel: Channel, settings: ZeebeSettings) -> None:
         self._channel = channel
+        self._distribution = Distribution()
         self._fencing = settings.fencing
         self._version: tuple[int, int] | None = None
+
+    async def count_partitions(self) -> tuple[int, int]:
+        """How many have a healthy leader, and how many there are. A gateway answers even if it has no brokers."""
+        topology = await self.topology()
+        if (brokers := topology.raw.get("brokers")) is None:
+            return topology.partitions_count, topology.partitions_count
+        with expected():
+            partitions = (partition for broker in brokers for partition in broker.get("partitions") or ())
+            working = {
+                partition["partitionId"]
+                for partition in partitions
+                if (partition["role"].lower(), partition["health"].lower()) == ("leader", "healthy")
+            }
+        return len(working), topology.partitions_count
 
     async def topology(self) -> Topology:
         answer = await self._channel.send("GET", "/topology")

@@ -1,5 +1,6 @@
 """Activating, renewing and reporting jobs on Camunda 8."""
 
+import asyncio
 import time
 from typing import Any
 
@@ -17,7 +18,9 @@ from fastapi_zeebe._model.outcomes import Complete, Fail, ThrowError
 from fastapi_zeebe._settings.settings import ZeebeSettings
 from fastapi_zeebe._telemetry.logs import log
 
-_LATE_ANSWER = 10
+_OVERDUE_AFTER = 10
+# The gateway asks its partitions in turn, and waits 15 s for each silent one before `requestTimeout` even starts.
+_SILENT_PARTITIONS_TIME = 30
 _LONGEST_MESSAGE = 10_000
 
 
@@ -41,8 +44,13 @@ class Camunda8Jobs(Camunda8Base):
         if self._fencing:
             body["withLease"] = True
         sent = time.monotonic()
-        timeout = poll.wait + min(_LATE_ANSWER, self._channel.timeout)
-        answer = await self._channel.send("POST", "/jobs/activation", body, Lane.WAIT, timeout, job_traffic=True)
+        due_in = poll.wait + min(_OVERDUE_AFTER, self._channel.timeout)
+        overdue = asyncio.get_running_loop().call_later(due_in, poll.on_overdue)
+        try:
+            timeout = due_in + _SILENT_PARTITIONS_TIME
+            answer = await self._channel.send("POST", "/jobs/activation", body, Lane.WAIT, timeout, job_traffic=True)
+        finally:
+            overdue.cancel()
         received = time.monotonic()
         jobs = []
         with expected():
@@ -95,9 +103,8 @@ class Camunda8Jobs(Camunda8Base):
     ) -> None:
         if job.lease_token is not None:
             body["jobLeaseToken"] = job.lease_token
-        await self._channel.send(
-            method, f"/jobs/{segment(job.key)}{verb}", body, Lane.REPORT, timeout, job_traffic=True
-        )
+        lane = Lane.REPORT if verb in ("/completion", "/failure") else Lane.JOB_UPDATE
+        await self._channel.send(method, f"/jobs/{segment(job.key)}{verb}", body, lane, timeout, job_traffic=True)
 
 
 def write_result(result: UserTaskResult | AdHocResult) -> dict[str, Any]:

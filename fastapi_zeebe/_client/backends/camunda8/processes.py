@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from fastapi_zeebe._client.admission import Lane
@@ -60,12 +61,13 @@ class Camunda8Processes(Camunda8Searches):
             if version < (8, 10):  # Until then, a job does not tell its instance's business id.
                 body["variables"] = start.variables | {BUSINESS_ID: start.business_id}
         if start.timeout is None:
-            answer = await self._channel.send("POST", "/process-instances", body)
+            send = partial(self._channel.send, "POST", "/process-instances", body)
         else:
             wait = milliseconds(start.timeout)
             body |= given(awaitCompletion=True, requestTimeout=wait, fetchVariables=list(start.fetch) or None)
             timeout = start.timeout + self._channel.timeout
-            answer = await self._channel.send("POST", "/process-instances", body, Lane.WAIT, timeout)
+            send = partial(self._channel.send, "POST", "/process-instances", body, Lane.WAIT, timeout)
+        answer = await self._distribution.wait_out(send, start.tenant, start.process_id, start.version)
         with expected():
             instance = read_instance(answer)
         return (
