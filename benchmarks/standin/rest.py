@@ -43,7 +43,7 @@ def _ok(text):
     return b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n%b" % (len(body), body)
 
 
-_TOPOLOGY = _ok(json.dumps({"gatewayVersion": "8.10.0", "brokers": []}))
+_TOPOLOGY = _ok(json.dumps({"gatewayVersion": "8.10.0"}))
 _STARTED = _ok(json.dumps(_INSTANCE | {"variables": {}}))
 
 

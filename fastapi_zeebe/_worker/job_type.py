@@ -21,7 +21,7 @@ class JobTypeState:
     """The live state of one job type in this process, as `Zeebe.job_types()` gives it.
 
     Attributes:
-        running: Jobs that have a slot, abandoned ones included.
+        running: Jobs whose handler is running, abandoned ones included.
         waiting: Jobs that were fetched and have not started. Those that wait in the engine are not counted.
         abandoned: Runs that were failed because they never ended, and that still hold a slot.
         enabled: The latest answer of the type's `enabled` option.
@@ -109,7 +109,7 @@ class JobTypeWorker:
         return JobTypeState(
             type=self.type,
             concurrency=self.slots.size,
-            running=self.slots.running,
+            running=self.slots.in_handler,
             waiting=self.slots.waiting,
             abandoned=self.slots.abandoned,
             paused=self._gate.paused,

@@ -78,7 +78,7 @@ class MeasuredPace(Pace):
         self._threads = handler.thread_usage
         self._breaks = breaks
         self._starting = asyncio.Lock()
-        self._run_ended = Alarm(Clock())
+        self._news = Alarm(Clock())
         self._running = 0
         self._started_at = self._sampled_at = self._gil_was_held_at = -math.inf
         self._cpu_readings: dict[Job, float] = {}
@@ -102,7 +102,7 @@ class MeasuredPace(Pace):
             return
         async with self._starting:
             while self._is_heavy and self._running and (delay := self._time_until_next_start()) > 0:
-                await self._run_ended.sleep(delay)
+                await self._news.sleep(delay)
             await self._breaks.wait()
             self._started_at = time.monotonic()
 
@@ -172,6 +172,7 @@ class MeasuredPace(Pace):
     def _note_subtasks(self, took: float) -> None:
         self._subtask_time = took
         self._note_hold(took if took > _NOTICEABLE_STEP else 0)
+        self._news.wake()
 
     def _note_hold(self, took: float) -> None:
         self._breaks.note(took)
@@ -187,7 +188,7 @@ class MeasuredPace(Pace):
             if used > _WARN_AFTER / 5 and self._gil_is_scarce:
                 self._warn(f"held the GIL for {used:.1f} s", 'give it executor="process"')
         self._reclassify()
-        self._run_ended.wake()
+        self._news.wake()
 
     def _reclassify(self) -> None:
         costs = self._loop_time, self._subtask_time, self._thread_time

@@ -110,6 +110,11 @@ class Slots:
         return len(self._running)
 
     @property
+    def in_handler(self) -> int:
+        """Runs whose handler has begun and not returned."""
+        return sum(not run.awaits_turn for run in list(self._running))
+
+    @property
     def abandoned(self) -> int:
         return len(self._abandoned)
 
@@ -119,7 +124,7 @@ class Slots:
 
     @property
     def waiting(self) -> int:
-        return sum(run.stage is Stage.WAITING for run in list(self._by_key.values()))
+        return sum(run.is_waiting for run in list(self._by_key.values()))
 
     @property
     def is_empty(self) -> bool:

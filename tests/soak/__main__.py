@@ -1,4 +1,4 @@
-"""Three replicas work a stream of jobs under random faults, SIGTERM and SIGKILL.
+"""Three replicas work a stream of jobs under random faults, a slow link, a silent partition, SIGTERM and SIGKILL.
 
 The seed fixes the jobs and the order of the harm; how they interleave is up to the machine. The first replica is
 never restarted, so that its memory and descriptors can be followed from start to end.
@@ -19,6 +19,7 @@ from tests.soak.storm import LEASE, Record, Replica, StormyDoor
 from tests.soak.verdict import RETRIES, judge, read_runs
 
 JOBS_A_SECOND = 150
+JOB_TYPES = {"awaits": 0.84, "blocks": 0.15, "stalls": 0.007, "uploads": 0.003}
 PATIENCE = 90  # Without any job being completed.
 
 
@@ -56,8 +57,9 @@ class Soak:
         chance = random.Random(f"{self.seed} jobs")
         while len(self.jobs) < count:
             for _ in range(min(JOBS_A_SECOND // 5, count - len(self.jobs))):
-                job_type = "blocks" if chance.random() < 0.15 else "awaits"
+                [job_type] = chance.choices(list(JOB_TYPES), list(JOB_TYPES.values()))
                 seconds = LEASE * 1.3 if chance.random() < 0.003 else chance.expovariate(1 / 0.1)
+                seconds = chance.uniform(0.1, 0.6) if job_type == "stalls" else seconds
                 variables = {"seconds": seconds, "fails": chance.random() < 0.02}
                 self.jobs.append(job := self.gateway.engine.create_job(job_type, variables, retries=RETRIES))
                 self._open.append(job)
@@ -66,15 +68,13 @@ class Soak:
 
     async def _harm(self, number, feeding):
         chance, replica = random.Random(f"{self.seed} harm {number}"), self.replicas[number]
-        kinds = ["blip", "outage"] + (["sigterm", "sigterm", "sigkill"] if number else ["blip"])
-        kind = ("outage", "sigterm", "sigkill")[number]  # So that even a short soak meets each.
-        while True:
+        kinds = ["blip", "outage", "silence"] + (["sigterm", "sigterm", "sigkill"] if number else ["blip"])
+        planned = [["outage"], ["sigterm", "silence"], ["sigkill"]][number]  # So that even a short soak meets each.
+        while planned or not feeding.done():
+            kind = planned.pop() if planned else chance.choice(kinds)
             await asyncio.wait([feeding], timeout=chance.uniform(1, 6))
             self.record.events[kind] += 1
             await getattr(replica, kind)()
-            if feeding.done():
-                return
-            kind = chance.choice(kinds)
 
     async def _settle(self):
         for replica in self.replicas:

@@ -28,6 +28,19 @@ async def awaits(job: Job, seconds: float, fails: bool):
     return {"done": True}
 
 
+@zeebe.job("stalls")
+async def stalls(job: Job, seconds: float, fails: bool):
+    begin(job, fails)
+    time.sleep(seconds)  # noqa: ASYNC251 - as `requests` in an `async def` does
+    return {"done": True}
+
+
+@zeebe.job("uploads")
+async def uploads(job: Job, seconds: float, fails: bool):
+    begin(job, fails)
+    return {"document": "x" * 400_000}
+
+
 @zeebe.job("blocks", concurrency=8)
 def blocks(job: Job, seconds: float, fails: bool):
     begin(job, fails)

@@ -14,6 +14,9 @@ from tests.support.servers import Server
 
 LEASE = 6
 FAULT_RATE = 0.02
+LINK_BYTES_A_SECOND = 1_000_000
+# Longer than the worker waits before it calls a poll overdue, as a real gateway's 15 s are with the default settings.
+SILENT_PARTITION = 4.5
 _FAULTS = [*REFUSALS.values(), lose_answer, lose_answer, answer_late(0.5), answer_late(2), never_answer]
 _SETTINGS = {"ZEEBE_LEASE": LEASE, "ZEEBE_POLL_WAIT": 1, "ZEEBE_REQUEST_TIMEOUT": 3}
 
@@ -35,11 +38,19 @@ class StormyDoor(Door):
     def __init__(self, gateway, chance, record):
         super().__init__(gateway)
         self.stormy = True
+        self.partition_is_silent = False
+        self._link = asyncio.Lock()
         self._chance, self._record = chance, record
 
     async def respond(self, request):
         if request.kind == "activation":
             request.apply = self._noting_deliveries(request.apply, request.body["worker"])
+            if self.partition_is_silent:
+                await asyncio.sleep(SILENT_PARTITION)
+        elif len(request.content) > 100_000:
+            async with self._link:
+                await asyncio.sleep(len(request.content) / LINK_BYTES_A_SECOND)
+            self._record.events["results over a slow link"] += 1
         if not self.stormy or self._chance.random() > FAULT_RATE:
             return await request.apply()
         self._record.events["faulty answers"] += 1
@@ -65,6 +76,7 @@ class Replica:
         self.door, self.name, self.server = door, None, None
         self._number, self._folder, self._record, self._transport = number, folder, record, transport
         self._starts = 0
+        (folder / f"replica-{number}").mkdir()
 
     async def start(self):
         self._starts += 1
@@ -73,6 +85,7 @@ class Replica:
             "tests.soak.app:app",
             self._folder / f"{self.name}.log",
             RUNS=self._folder / "runs",
+            TMPDIR=self._folder / f"replica-{self._number}",
             ZEEBE_REST_ADDRESS=self.door.address,
             ZEEBE_WORKER_NAME=self.name,
             ZEEBE_TRANSPORT=self._transport,
@@ -103,6 +116,11 @@ class Replica:
 
     async def outage(self):
         await self.blip(LEASE + 2)
+
+    async def silence(self):
+        self.door.partition_is_silent = True
+        await asyncio.sleep(2 * SILENT_PARTITION)
+        self.door.partition_is_silent = False
 
     def usage(self):
         process = psutil.Process(self.server.process.pid)

@@ -17,7 +17,7 @@ def test_short_soak():
     soak = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert soak.returncode == 0, soak.stdout + soak.stderr
     assert re.search(r"jobs lost +0\n", soak.stdout)
-    assert all(harm in soak.stdout for harm in ("sigterm", "sigkill", "outage", "faulty answers"))
+    assert all(harm in soak.stdout for harm in ("sigterm", "sigkill", "outage", "silence", "slow link", "faulty"))
 
 
 ONCE = [Run(0, "a", False)]

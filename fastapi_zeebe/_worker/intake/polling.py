@@ -38,6 +38,7 @@ class Poller:
         self._engine_has_backlog = self._jobs_seem_old = self._is_overdue = False
         self._loops = asyncio.TaskGroup()
         self._current_loop: asyncio.Task[None] | None = None
+        self._open_loops: set[asyncio.Task[None]] = set()
 
     @property
     def busy(self) -> bool:
@@ -59,6 +60,8 @@ class Poller:
 
     def _start_loop(self) -> None:
         self._current_loop = self._loops.create_task(self._keep_polling(), name=f"zeebe poll {self._handler.type}")
+        self._open_loops.add(self._current_loop)
+        self._current_loop.add_done_callback(self._open_loops.discard)
 
     def _poll_is_overdue(self) -> None:
         """Either the connection is dead, or the gateway waits for a silent partition and will bring jobs yet.
@@ -89,6 +92,10 @@ class Poller:
                     raise
                 if self._is_current_loop:
                     await self._back_off(error)
+        if self._is_current_loop and not self._is_overdue:
+            # Later polls were answered in time, so the overdue ones are on dead connections. The drain need not wait.
+            for loop in self._open_loops - {self._current_loop}:
+                loop.cancel()
 
     async def _poll(self, credit: Credit) -> None:
         handler, clock = self._handler, self._worker.clock

@@ -6,6 +6,7 @@ import secrets
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
+from enum import Enum
 from typing import Any
 
 from limits import RateLimitItemPerSecond
@@ -30,9 +31,15 @@ _RECOVERY_TIME = 1
 _EPOCH = b""  # Kept among the pauses, under a name that no job type can have.
 # One step, so that no flush can fall between the test and the lock. Keys: the lock, the pauses, the mark of recovery.
 _TAKE_LOCK = """
-if redis.call('hexists', KEYS[2], '') == 0 or redis.call('exists', KEYS[3]) == 1 then return 0 end
+if redis.call('hexists', KEYS[2], '') == 0 or redis.call('exists', KEYS[3]) == 1 then return -1 end
 return redis.call('set', KEYS[1], ARGV[1], 'NX', 'PX', ARGV[2]) and 1 or 0
 """
+
+
+class _Answer(Enum):
+    NOT_NOW = -1
+    HELD_ELSEWHERE = 0
+    TAKEN = 1
 
 
 class RedisCoordinator:
@@ -102,8 +109,9 @@ class RedisCoordinator:
         stay_quiet()
         lock = self._redis.lock(f"{self._prefix}:lock:{name}", self._lock_life, blocking=False, thread_local=False)
         attempts = 0
-        while not await self._try_lock(lock):
-            on_wait()
+        while (answer := await self._try_lock(lock)) is not _Answer.TAKEN:
+            if answer is _Answer.HELD_ELSEWHERE:
+                on_wait()
             await asyncio.sleep(_LOCK_PAUSE.delay(attempts))
             attempts += 1
         locked_at = self._held[lock] = time.monotonic()
@@ -129,7 +137,7 @@ class RedisCoordinator:
         with suppress(RedisError, OSError):
             await self._pool.disconnect()
 
-    async def _try_lock(self, lock: Lock) -> bool:
+    async def _try_lock(self, lock: Lock) -> _Answer:
         if self.available:
             with self._noting_outage():
                 attempt = asyncio.ensure_future(self._take_lock(lock))
@@ -138,18 +146,18 @@ class RedisCoordinator:
                 except asyncio.CancelledError:
                     # Redis may grant it all the same, and it would then block every replica until it expired.
                     with suppress(RedisError, OSError):
-                        if await attempt:
+                        if await attempt is _Answer.TAKEN:
                             await lock.release()
                     raise
-        return False
+        return _Answer.NOT_NOW
 
-    async def _take_lock(self, lock: Lock) -> bool:
+    async def _take_lock(self, lock: Lock) -> _Answer:
         """As `lock.acquire()`, but not from a Redis that has just lost its data: a job may be running with the lock."""
         token, keys = secrets.token_hex(16).encode(), (lock.name, self._pauses_key, self._recovery_key)
-        if not await self._redis.eval(_TAKE_LOCK, len(keys), *keys, token, round(self._lock_life * 1000)):
-            return False
-        lock.local.token = token
-        return True
+        answer = _Answer(await self._redis.eval(_TAKE_LOCK, len(keys), *keys, token, round(self._lock_life * 1000)))
+        if answer is _Answer.TAKEN:
+            lock.local.token = token
+        return answer
 
     async def _keep(self) -> None:
         stay_quiet()
