@@ -46,6 +46,7 @@ MEASUREMENTS = [
     features.tracing,
     features.handlers,
     features.payloads,
+    features.models,
     features.limits,
     features.redis,
 ]

@@ -1,37 +1,12 @@
 """What each feature adds to a job."""
 
-import time
-
-from pydantic import BaseModel
-from pydantic.alias_generators import to_camel
-
 from benchmarks.contenders import Ours
 from benchmarks.processes import free_port, redis_server
-from benchmarks.report import Figures, row, table, target
+from benchmarks.report import row, table, target
 from benchmarks.rounds import in_turns
-from benchmarks.standin.payloads import variables
 
 _ATTRIBUTES_OF_A_JOB = 10
 _NEVER_REACHED = "1000000/minute"
-
-
-class Address(BaseModel, alias_generator=to_camel):
-    """This, `Line` and `Basket` are the models of the `nested` handler, as pydantic alone would need them."""
-
-    full_name: str
-    postal_code: str
-    country_code: str
-
-
-class Line(BaseModel, alias_generator=to_camel):
-    product_id: str
-    unit_price: float
-    item_count: int
-
-
-class Basket(BaseModel, alias_generator=to_camel):
-    ship_to: Address
-    lines: list[Line]
 
 
 def handlers(effort):
@@ -53,23 +28,24 @@ def payloads(effort):
     }
     for transport in ("auto", "httpx"):
         contenders[f"1 MB of text, {transport}"] = Ours(transport, {"payload": "1 MB of text"}, handler="document")
-    results = in_turns(contenders, effort, least=4)
-    table(results)
+    table(in_turns(contenders, effort, least=4))
+
+
+def models(effort):
+    """A job that takes and returns nested models, beside what pydantic alone needs for the same JSON"""
     for payload in ("300 lines", "1 MB of lines"):
-        ours = results[f"nested models, {payload}"].cpu
-        alone = Figures(_pydantic_alone(payload, effort.seconds) for _ in ours)
-        row(f"pydantic alone, {payload}", alone.show("µs"))
-        target(f"a job over pydantic alone, {payload}", ours / alone, at_most=2)
-
-
-def _pydantic_alone(payload, seconds):
-    """The CPU that it takes to validate the same basket from JSON text, and to dump it as text again."""
-    text = Basket.model_validate(variables(payload)["basket"]).model_dump_json(by_alias=True)
-    began, count = time.process_time(), 0
-    while (spent := time.process_time() - began) < seconds or not count:
-        Basket.model_validate_json(text).model_dump_json(by_alias=True)
-        count += 1
-    return spent / count
+        results = in_turns(
+            {
+                f"a job, {payload}": Ours("auto", {"payload": payload}, handler="nested"),
+                "an empty job that runs pydantic on constant text": Ours("auto", pydantic_alone=payload),
+                "an empty job": Ours("auto"),
+            },
+            effort,
+            least=4,
+        )
+        table(results)
+        ours, with_pydantic, empty = (turns.cpu for turns in results.values())
+        target(f"a job over pydantic alone, {payload}", ours / (with_pydantic - empty), at_most=2)
 
 
 def tracing(effort):

@@ -55,6 +55,8 @@ async def noting_its_start(order_id: str, amount: float, quantity: int):
 
 
 def chosen_handler():
+    if "pydantic_alone" in shape:
+        return handlers.running_pydantic(shape["pydantic_alone"])
     if "span_attributes" in shape:
         return with_own_span(shape["span_attributes"])
     return noting_its_start if shape.get("note_starts") else getattr(handlers, shape.get("handler", "plain"))

@@ -1,11 +1,15 @@
 """Our handlers. Each gives the same result from the same three variables, in another of the ways that users write."""
 
 import asyncio
+import json
 import time
 from typing import Annotated
 
 from fastapi import Depends
 from pydantic import BaseModel
+from pydantic.alias_generators import to_camel
+
+from benchmarks.standin.payloads import variables
 
 
 async def plain(order_id: str, amount: float, quantity: int):
@@ -89,6 +93,26 @@ class Priced(BaseModel):
 
 async def nested(order_id: str, amount: float, quantity: int, basket: Basket) -> Priced:
     return Priced(total=amount * quantity, basket=basket)
+
+
+def running_pydantic(payload):
+    """The yardstick for `nested`: pydantic validates and dumps the same basket, in a process with the same heap."""
+
+    class CamelAddress(Address, alias_generator=to_camel): ...
+
+    class CamelLine(Line, alias_generator=to_camel): ...
+
+    class CamelBasket(BaseModel, alias_generator=to_camel):
+        ship_to: CamelAddress
+        lines: list[CamelLine]
+
+    text = json.dumps(variables(payload)["basket"], separators=(",", ":")).encode()
+
+    async def handler(order_id: str, amount: float, quantity: int):
+        CamelBasket.model_validate_json(text).model_dump_json(by_alias=True)
+        return {"total": amount * quantity}
+
+    return handler
 
 
 async def document(order_id: str, amount: float, quantity: int, document: str):

@@ -1,6 +1,5 @@
 """From the engine's values to typed ones. Variables are JSON, and pydantic validates them as JSON."""
 
-import re
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
@@ -20,13 +19,12 @@ from fastapi_zeebe._variables.schemas import (
     named_fields,
     with_fields,
 )
-from fastapi_zeebe._variables.validation import json_of, validate_as_json
+from fastapi_zeebe._variables.screening import Screen, screen_for
+from fastapi_zeebe._variables.validation import json_rules_differ, validate_as_json
 
 _MOST_PROBLEMS = 5
-# Python's values of these kinds are JSON's, so there is no need to write them out first.
-_SAME_AS_JSON = frozenset({"any", "none", "bool", "int", "float", "str", "nullable", "list", "dict"})
-# In JSON text, the last word of each key that has an underscore.
-_LAST_WORDS = re.compile(rb'_([^_"]*+)":')
+# For these kinds, pydantic cannot read the engine's names by itself, or the screen does not look inside.
+_NEED_RESPELLING = ("union", "tagged-union", "json", "named-tuple", "call")
 
 
 class Decoder:
@@ -49,17 +47,17 @@ class Decoder:
         _refuse_old_models(shape)
         self._places = [place for node in shape.nodes if node["type"] in RECORDS for place in shape.fields(node)]
         self._respeller = Respeller(shape, for_results=for_results)
-        validator = self.adapter.validator
-        self._validate: Callable[[Any], Any]
+        self._by_name: Callable[[Any], Any]
         if for_results:
-            validate = partial(validator.validate_python, from_attributes=True, by_name=True)
-            self._validate = lambda value: validate(self._respeller.respell(value))
-        elif all(node["type"] in _SAME_AS_JSON and not node.get("strict") for node in shape.nodes):
-            self._validate = validator.validate_python
-        elif self._places and not any(self._sees_keys(node) for node in shape.nodes):
-            self._validate = self._validate_by_alias
+            self._by_name = partial(self.adapter.validator.validate_python, from_attributes=True, by_name=True)
         else:
+            self._by_name = self._by_json_rules(self.adapter.validator)
+        if self._respeller.changes_nothing:
+            self._validate = self._by_name
+        elif for_results or any(place.deeper for place in self._places) or any(map(self._sees_keys, shape.nodes)):
             self._validate = self._respell_and_validate
+        else:
+            self._validate = self._validate_by_alias
 
     def __call__(self, value: Any, name: str) -> Any:
         """The validated value. `name` is what an error calls it, and is empty if its fields are the variables.
@@ -80,40 +78,32 @@ class Decoder:
             return None
         return {place.engine_name: place.python_name for place in self.shape.fields(record)}
 
+    def _by_json_rules(self, validator: Any) -> Callable[[Any], Any]:
+        # Where the rules are the same, this saves writing the value out and parsing it again.
+        differ = any(map(json_rules_differ, self.shape.nodes))
+        validate: Callable[[Any], Any] = partial(validate_as_json, validator) if differ else validator.validate_python
+        return validate
+
     def _respell_and_validate(self, value: Any) -> Any:
-        value = self._respeller.respell(value)
-        return validate_as_json(self.adapter.validator, value, json_of(value))
+        return self._by_name(self._respeller.respell(value))
 
     def _validate_by_alias(self, value: Any) -> Any:
         """Let pydantic read the engine's names by itself, which takes half the time of respelling them in Python."""
-        text = json_of(value)
-        # Only the respeller can tell Python's spelling of a field from a mapping's key, and drop FEEL's `[zone]`.
-        if text is None or self._snake_endings.intersection(_LAST_WORDS.findall(text)) or self._may_name_zone(text):
-            return self._respell_and_validate(value)
-        return validate_as_json(self._aliased_validator, value, text)
+        return self._respell_and_validate(value) if self._needs_respelling([value]) else self._by_alias(value)
 
     def _sees_keys(self, node: Schema) -> bool:
         """Whether something other than a field's own look-up reads the keys of a record's data."""
-        kind = node["type"]
-        is_apps_validator = kind in ("function-before", "function-wrap") and has_apps_function(node)
-        reads_data = is_apps_validator or node.get("custom_init") or kind in ("union", "tagged-union", "json")
-        return bool(reads_data) and self.shape.holds_records(node)
-
-    def _may_name_zone(self, text: bytes) -> bool:
-        return self._has_datetimes and b']"' in text
+        is_apps_validator = node["type"] in ("function-before", "function-wrap") and has_apps_function(node)
+        reads_data = is_apps_validator or node.get("custom_init") or node["type"] in _NEED_RESPELLING
+        return bool(reads_data) and self.shape.holds(node, (*RECORDS, "datetime"))
 
     @cached_property
-    def _has_datetimes(self) -> bool:
-        return any(node["type"] == "datetime" for node in self.shape.nodes)
+    def _needs_respelling(self) -> Screen:
+        return screen_for(self.shape)
 
     @cached_property
-    def _snake_endings(self) -> set[bytes]:
-        respelt = (place.python_name for place in self._places if place.python_name != place.engine_name)
-        return {name.rpartition("_")[2].encode() for name in respelt}
-
-    @cached_property
-    def _aliased_validator(self) -> SchemaValidator:
-        return build_from_copy(SchemaValidator, self._with_aliases(self.shape.root))
+    def _by_alias(self) -> Callable[[Any], Any]:
+        return self._by_json_rules(build_from_copy(SchemaValidator, self._with_aliases(self.shape.root)))
 
     def _with_aliases(self, schema: Schema) -> Schema:
         copy = map_children(schema, self._with_aliases)

@@ -11,7 +11,7 @@ from pydantic_core import SchemaValidator, ValidationError, core_schema
 
 from fastapi_zeebe._model.names import wrong_spelling
 from fastapi_zeebe._variables.schemas import RECORDS, Schema, Shape, paths_of
-from fastapi_zeebe._variables.validation import json_of, validate_as_json
+from fastapi_zeebe._variables.validation import validate_as_json
 
 Respell: TypeAlias = Callable[[Any], Any]
 
@@ -39,6 +39,7 @@ class Respeller:
         self._shape = shape
         self._references: dict[str, Respell] = {}
         self._respell = self._compile(shape.root)
+        self.changes_nothing = self._respell is None
 
     def respell(self, data: Any) -> Any:
         """The data under pydantic's keys. Raises `InvalidVariables` if the engine's data has Python's spelling."""
@@ -151,8 +152,9 @@ class Respeller:
         validator = SchemaValidator(core_schema.definitions_schema(union, self._shape.root.get("definitions", [])))
 
         def validate(data: Any) -> Any:
-            text = None if self._for_results else json_of(data)
-            return validate_as_json(validator, data if text else copy.deepcopy(data), text)  # Validators may change it.
+            if self._for_results:
+                return validator.validate_python(copy.deepcopy(data))  # Validators may change their input.
+            return validate_as_json(validator, data)
 
         def choose(data: Any) -> Any:
             keys = data.keys() if type(data) is dict else ()

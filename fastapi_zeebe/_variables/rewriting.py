@@ -177,7 +177,7 @@ class Rewriter:
             if is_apps:
                 self._require_care()  # It must see the fields under the names that it knows.
         returns = copy.pop("return_schema", None)
-        is_typed = bool(is_apps and returns and (kind == "function-plain" or self._shape.holds_records(returns)))
+        is_typed = bool(is_apps and returns and (kind == "function-plain" or self._shape.holds(returns, RECORDS)))
         if is_typed:
             copy["return_schema"] = self._guarded(returns, config)
         copy["function"] = _AsInJsonMode(
@@ -196,7 +196,7 @@ class Rewriter:
     def _member(self, schema: Schema, config: Schema) -> Schema:
         """Pydantic gives any value to the first member that has a serialiser, so `str` would take a model too."""
         copy = self.rewrite(schema, config)
-        if copy["type"] not in ("any", "definition-ref") or self._shape.holds_records(schema):
+        if copy["type"] not in ("any", "definition-ref") or self._shape.holds(schema, RECORDS):
             return copy
         declared = self._shape.definitions[schema["schema_ref"]] if "schema_ref" in schema else schema
         if declared["type"] in _SINGLE_VALUES:  # Not behind a validator, which may have changed the value's type.

@@ -73,12 +73,12 @@ class Shape:
             schema = self.inner(schema)
         return schema
 
-    def holds_records(self, schema: Schema) -> bool:
-        """Whether there is a record anywhere in this part of the type."""
+    def holds(self, schema: Schema, kinds: tuple[str, ...]) -> bool:
+        """Whether there is a schema of one of these kinds anywhere in this part of the type."""
         pending, followed = [schema], set()
         while pending:
             for node in _nodes_in(pending.pop()):
-                if node["type"] in RECORDS:
+                if node["type"] in kinds:
                     return True
                 if node["type"] == "definition-ref" and node["schema_ref"] not in followed:
                     followed.add(node["schema_ref"])

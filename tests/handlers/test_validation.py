@@ -1,13 +1,15 @@
 """Variables are validated as JSON, and a model's own code sees the names that it declares."""
 
 import enum
+from collections import defaultdict, deque
+from collections.abc import Sequence
 from datetime import UTC, date, datetime
 from decimal import Decimal
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 from uuid import UUID
 
 import pytest
-from pydantic import BaseModel, Discriminator, Strict, Tag, field_validator, model_validator
+from pydantic import BaseModel, Discriminator, RootModel, Strict, Tag, field_validator, model_validator
 from sqlmodel import SQLModel
 
 from fastapi_zeebe import Variables
@@ -51,7 +53,7 @@ EXACTING = Exacting(
     [
         (Exacting, EXACTING),
         (Plain | Exacting, EXACTING),
-        (dict[str, Exacting], {"a_key_that_ends_in_id": EXACTING}),
+        (dict[str, Exacting], {"order_id": EXACTING}),
         (Annotated[date, Strict()], date(2030, 1, 1)),
     ],
 )
@@ -123,10 +125,41 @@ def test_a_zone_that_feel_wrote_can_be_read_inside_a_model():
 
 @pytest.mark.parametrize("depth", [220, 300])
 def test_data_too_deep_for_pydantics_json_still_arrives(depth):
-    class Envelope(BaseModel):
+    class Envelope(BaseModel, strict=True):
         the_body: Any
 
     body = []
     for _ in range(depth):
         body = [body]
     assert Decoder(Envelope, camel=True)({"theBody": body}, "value").the_body == body
+
+
+class Tree(BaseModel):
+    node_name: str = ""
+    sub_trees: list["Tree"] = []
+
+
+class Pair(NamedTuple):
+    number: int
+    person: Plain
+
+
+MISSPELT = {"full_name": "Kim"}
+
+
+@pytest.mark.parametrize(
+    ("annotation", "wire"),
+    [
+        (dict[str, list[Plain | None]], {"a": [None, {"fullName": "Kim"}], "b": [MISSPELT]}),
+        (tuple[int, Plain], [1, MISSPELT]),
+        (Sequence[Plain], [MISSPELT]),
+        (defaultdict[str, list[Plain]], {"a": [MISSPELT]}),
+        (Pair, [1, MISSPELT]),
+        (RootModel[deque[Plain]], [MISSPELT]),
+        (Tree, {"subTrees": [{}, {"subTrees": [{"node_name": "Kim"}]}]}),
+    ],
+)
+def test_pythons_spelling_is_found_wherever_it_is(annotation, wire):
+    def handler(value: annotation): ...
+
+    assert "_name', where" in run(handler, {"value": wire}).message
