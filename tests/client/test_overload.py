@@ -108,6 +108,7 @@ async def test_reports_go_before_starts_and_polls(door, settings):
         door.inject("completion", answer(429, b"slow down", "text/plain"))  # A proxy's limit holds for reports too.
         with pytest.raises(EngineUnavailable):
             await client.complete_job(jobs[0].key)
+        door.requests.clear()
         door.inject("completion", answer_after(release), times=1)
         calls = [asyncio.ensure_future(client.complete_job(jobs[0].key))]
         await until(lambda: door.seen("completion"))
