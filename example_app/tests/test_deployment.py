@@ -10,8 +10,10 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
+from example_app.main import app
 from example_app.settings import Settings
 from fastapi_zeebe import ZeebeSettings
+from fastapi_zeebe.testing import Harness
 from tests.support.needs import need, program
 
 DEPLOY = Path(__file__).parents[1] / "deploy"
@@ -21,6 +23,7 @@ RULES = [
     for rule in group["rules"]
 ]
 MANIFESTS = [each for path in sorted(DEPLOY.glob("kubernetes/*.yaml")) for each in yaml.safe_load_all(path.read_text())]
+KEDA_QUERY = yaml.safe_load((DEPLOY / "keda/workers.yaml").read_text())["spec"]["triggers"][0]["metadata"]["query"]
 DOCKER_COMMAND = json.loads(re.search(r"^CMD (.*)", (DEPLOY / "Dockerfile").read_text(), re.MULTILINE)[1])
 
 
@@ -32,6 +35,43 @@ def of_kind(kind):
 @pytest.mark.parametrize("command", [["check", "rules", "rules.yaml"], ["test", "rules", "rules_test.yaml"]])
 def test_promtool_accepts_the_rules(command):
     subprocess.run([program("promtool"), *command], cwd=DEPLOY / "prometheus", check=True)
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(
+    ("state", "pods"),
+    [
+        ({}, 20),
+        ({"zeebe_jobs_paused": 1}, 2),
+        ({"zeebe_breaker_state": 2}, 2),
+        ({"zeebe_breaker_state": 1}, 2),
+    ],
+)
+def test_the_keda_query_ignores_a_type_that_more_pods_would_not_help(tmp_path, state, pods):
+    """Two API pods count the backlogs, and one of two workers has this `state` for the fuller type."""
+    usual = {"zeebe_jobs_capacity": 32, "zeebe_jobs_paused": 0, "zeebe_breaker_state": 0}
+    readings = {
+        **{(pod, "ship"): {"zeebe_jobs_backlog": 640} for pod in ("api-1", "api-2")},
+        **{(pod, "pack"): {"zeebe_jobs_backlog": 64} for pod in ("api-1", "api-2")},
+        **{(pod, job_type): usual for pod in ("worker-1", "worker-2") for job_type in ("ship", "pack")},
+        ("worker-2", "ship"): usual | state,
+    }
+    series = [
+        {"series": f'{name}{{pod="{pod}", messaging_destination_name="{job_type}"}}', "values": str(value)}
+        for (pod, job_type), values in readings.items()
+        for name, value in values.items()
+    ]
+    expected = {"expr": KEDA_QUERY, "eval_time": "0m", "exp_samples": [{"labels": "{}", "value": pods}]}
+    test = {"tests": [{"interval": "1m", "input_series": series, "promql_expr_test": [expected]}]}
+    (tmp_path / "test.yaml").write_text(yaml.safe_dump(test))
+    subprocess.run([program("promtool"), "test", "rules", "test.yaml"], cwd=tmp_path, check=True)
+
+
+def test_the_keda_query_names_only_metrics_that_the_app_serves(shop_environment, monkeypatch):
+    monkeypatch.setenv("ZEEBE_BACKLOG_INTERVAL", "15")
+    with Harness(app) as h:
+        served = {family.name for family in text_string_to_metric_families(h.http.get("/metrics").text)}
+    assert set(re.findall(r"zeebe_\w+", KEDA_QUERY)) <= served
 
 
 def test_each_alert_has_a_unit_test():

@@ -54,6 +54,9 @@ class JobBackend(Protocol):
 
     async def report(self, job: JobRef, outcome: Complete | ThrowError | Fail) -> None: ...
 
+    async def count_open_jobs(self, job_type: str, tenants: Sequence[str]) -> int:
+        """How many jobs of a type can still run, or are running."""
+
     async def set_variables(self, key: str, variables: dict[str, Any], local: bool) -> None: ...
 
     async def hand_back(self, job: Job, after: float) -> None:

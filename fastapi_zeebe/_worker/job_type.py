@@ -50,6 +50,7 @@ class JobTypeWorker:
 
     def __init__(self, handler: Handler, breaker: Breaker | None, worker: WorkerContext) -> None:
         self.type = handler.type
+        self.tenants = handler.options.tenants
         self.metrics = JobMetrics(worker.metrics, handler.type)
         self._options = handler.options
         self._worker = worker

@@ -6,6 +6,7 @@ from fastapi_zeebe._model.backend import Suspended
 from fastapi_zeebe._model.options import CircuitBreaker
 from fastapi_zeebe._model.protocols import Handler, ServiceState
 from fastapi_zeebe._telemetry.metrics import Reading
+from fastapi_zeebe._worker.backlog import BacklogGauge
 from fastapi_zeebe._worker.context import WorkerContext
 from fastapi_zeebe._worker.job_type import JobTypeState, JobTypeWorker
 from fastapi_zeebe._worker.lease import RENEWAL
@@ -53,6 +54,9 @@ class Worker:
         self._started = True
         for job_type in self._types:
             self._start_if_allowed(job_type)
+        if (interval := self._context.settings.backlog_interval) is not None:
+            gauge = BacklogGauge(self._context, lambda: {name: worker.tenants for name, worker in self._types.items()})
+            self._context.spawn(gauge.run(interval), "zeebe backlog")
 
     def stop(self) -> None:
         self._stopped = True
