@@ -50,7 +50,7 @@ async def take_turn(question: str, tools: AdHocTools, model: Annotated[Model | s
     return await agent_turn(agent, question, tools, model=model, result="answer", max_turns=6)
 
 
-@jobs.job("look-up-order", result="toolCallResult")
+@jobs.job("look-up-order", result="order")
 async def look_up_order(order: FoundOrder) -> Order | str:
     return order or "There is no such order."
 

@@ -59,6 +59,8 @@ def _task(entry: JobEntry) -> Iterator[Property]:
     if entry.kind == "agent":
         yield _hidden(RESULTS, {"type": "zeebe:adHoc", "property": "outputCollection"})
         yield _hidden(OUTPUT_ELEMENT, {"type": "zeebe:adHoc", "property": "outputElement"})
+        # Without this mark, the Modeler's linter says that `fromAi()` has no effect.
+        yield _hidden("true", {"type": "zeebe:property", "name": "io.camunda.agenticai.toolContainer"})
         yield _hidden("=null", {"type": "zeebe:input", "name": CONTEXT})
     # Mappings start empty. An input would turn an absent variable into null, and an output keep all others local.
     for name, label, description in _variables(entry.input):
