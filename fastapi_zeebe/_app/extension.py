@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Seque
 from concurrent.futures import Future
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Unpack
 
 from fastapi import APIRouter, Depends, params
 from starlette.requests import HTTPConnection
@@ -27,10 +27,10 @@ from fastapi_zeebe._model.clock import Clock
 from fastapi_zeebe._model.errors import ConfigurationError, needs_extra
 from fastapi_zeebe._model.health import Health
 from fastapi_zeebe._model.job import running_job
-from fastapi_zeebe._model.options import lasting, suggestion
+from fastapi_zeebe._model.options import materialise_iterators, suggestion
 from fastapi_zeebe._model.protocols import Coordinator, Handler, Service
 from fastapi_zeebe._model.runtime import current_runtime
-from fastapi_zeebe._settings.environment import Environment
+from fastapi_zeebe._settings.keywords import ZeebeKeywords
 from fastapi_zeebe._settings.settings import EMBEDDED, ZeebeSettings
 from fastapi_zeebe._telemetry.logs import JobFields, add_job_fields_to_records, job_fields, log
 from fastapi_zeebe._telemetry.metrics import Metrics
@@ -95,7 +95,7 @@ class Zeebe(JobRouter):
         dependencies: Run for every job.
         job_overrides: For jobs only, replaces a dependency that needs an HTTP request with one that does not.
         health_path: The probes are `<health_path>/live` and `/ready`. `None` leaves them out.
-        settings: Any of `ZeebeSettings`. These beat the environment.
+        settings: Any of `ZeebeSettings`. These beat the environment. `settings_class` names a subclass to read them.
     """
 
     def __init__(
@@ -104,10 +104,10 @@ class Zeebe(JobRouter):
         dependencies: Sequence[params.Depends] = (),
         job_overrides: Overrides | None = None,
         health_path: str | None = "/health",
-        **settings: Any,
+        **settings: Unpack[ZeebeKeywords],
     ) -> None:
         super().__init__(dependencies=dependencies)
-        self._given = lasting(settings)
+        self._given = materialise_iterators(settings)
         self._job_overrides = dict(job_overrides or {})
         self._health_path = health_path
         self._link = Link(
@@ -191,7 +191,8 @@ class Zeebe(JobRouter):
 
     def _plans(self, app: Any) -> list[Plan]:
         """Every handler as it would run in this app, without a lifespan."""
-        settings, environment = self.settings, Environment(self._given.get("env_file"))
+        settings = self.settings
+        environment = settings.read_environment()
         host = Host(
             app=app, encoder=Encoder(camel=settings.variable_case == "camel"), job_overrides=self._job_overrides
         )
@@ -268,7 +269,7 @@ class Zeebe(JobRouter):
     def _assemble(self, app: Any, app_lifespan: AppLifespan) -> tuple[Host, _Live]:
         runtime = current_runtime.get()
         settings = ZeebeSettings.load({**self._given, **runtime.settings})
-        environment = Environment(settings.env_file)
+        environment = settings.read_environment()
         environment.refuse_unmatched([name for each in {self, *extensions_of(app)} for name in each._declarations])
         # Other programs read such variables too, so a strange one is no error.
         for variable, meant in environment.near_misses(ZeebeSettings.model_fields).items():

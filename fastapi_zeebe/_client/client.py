@@ -1,13 +1,14 @@
 """The client that apps call."""
 
 from contextlib import ExitStack
-from typing import Any, Self
+from typing import Self, Unpack
 
 from fastapi_zeebe._client.api import Calls
 from fastapi_zeebe._client.blocking import BlockingClient
 from fastapi_zeebe._client.connection import Connection, Link
 from fastapi_zeebe._model.errors import ConfigurationError
 from fastapi_zeebe._model.runtime import current_runtime
+from fastapi_zeebe._settings.keywords import ZeebeKeywords
 from fastapi_zeebe._settings.settings import ZeebeSettings
 
 
@@ -20,7 +21,7 @@ class ZeebeClient(Calls):
     applied, `OutcomeUnknown` where it may have been, and `EngineRejected` where the engine refused it.
     """
 
-    def __init__(self, **settings: Any) -> None:
+    def __init__(self, **settings: Unpack[ZeebeKeywords]) -> None:
         self._settings = settings
         self._link = Link("use `async with ZeebeClient() as client`, or a plain `with` for `client.sync`")
         self._tenant = settings.get("tenant_id")

@@ -13,7 +13,7 @@ from fastapi_zeebe._handlers.signature import signature_of
 from fastapi_zeebe._model.errors import ConfigurationError
 from fastapi_zeebe._model.handles import DecisionHandle, Handle, MessageHandle, ProcessHandle
 from fastapi_zeebe._model.job import Job
-from fastapi_zeebe._model.options import Backoff, JobKeywords, JobOptions, build, lasting
+from fastapi_zeebe._model.options import Backoff, JobKeywords, JobOptions, build, materialise_iterators
 from fastapi_zeebe._model.outcomes import CHOSEN
 from fastapi_zeebe._model.results import Decision, ProcessInstance
 
@@ -60,7 +60,7 @@ class JobRouter:
     """
 
     def __init__(self, *, dependencies: Sequence[params.Depends] = (), **job_defaults: Unpack[JobKeywords]) -> None:
-        self._defaults = lasting(job_defaults)
+        self._defaults = materialise_iterators(job_defaults)
         if self._defaults:
             build(JobOptions, self._defaults, lambda name: f"JobRouter: {name}")
         self._dependencies = tuple(dependencies)
@@ -163,7 +163,7 @@ class JobRouter:
         if not isinstance(job_type, str) or not job_type.strip():
             raise ConfigurationError('a handler needs the job type that the model uses: @zeebe.job("charge-payment")')
         job_type = str.__str__(job_type)  # Formatting an enum's member would give its name.
-        if options := lasting(options):
+        if options := materialise_iterators(options):
             build(JobOptions, options, lambda name: f"job {job_type!r}: {name}")
 
         def declare(function: _Function) -> _Function:

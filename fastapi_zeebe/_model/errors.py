@@ -20,19 +20,19 @@ UnavailableReason: TypeAlias = Literal[
 
 
 class ZeebeError(Exception):
-    """The base of every error that the library raises."""
+    """The base class of every error that the library raises."""
 
 
 class ConfigurationError(ZeebeError, ValueError):
-    """A handler, setting, model, credential or certificate is wrong. The message names it."""
+    """A mistake in a handler, a setting, a model, a credential or a certificate. The message names it."""
 
 
 class NoCounterpart(ConfigurationError):
-    """This engine has no such call or option, so nothing was sent."""
+    """A call or an option that this engine does not have. Nothing was sent."""
 
 
 class InvalidVariables(ZeebeError, ValueError):
-    """Variables do not validate, or cannot be sent intact. The message names them, and never a value."""
+    """Variables that are not valid, or cannot be sent intact. The message has their names, and never a value."""
 
 
 class InvalidCursor(ZeebeError, ValueError):
@@ -43,18 +43,24 @@ class InvalidCursor(ZeebeError, ValueError):
 
 
 class VariableNotFetched(ConfigurationError, KeyError):
-    """`job.variables` was asked for a name that is not on the handler's fetch list."""
+    """The error of reading from `job.variables` what the handler did not declare, and so was not fetched.
+
+    Attributes:
+        variable: The name that was looked up, or `None` if the handler declared no variables and iterated over them.
+    """
 
     def __init__(self, variable: object) -> None:
         super().__init__(variable)
         self.variable = variable
 
     def __str__(self) -> str:
+        if self.variable is None:
+            return 'no variables were fetched: declare them as parameters, or set fetch_variables to a list or "all"'
         return f"variable {self.variable!r} was not fetched: declare it as a parameter, or add it to fetch_variables"
 
 
 class EngineUnavailable(ZeebeError):
-    """The call was surely not applied, so it is safe to make again.
+    """A call that did not reach the engine. It was certainly not applied, so it is safe to repeat.
 
     Attributes:
         reason: The cause, for code to act on: `unreachable`, `not_the_engine` (a proxy or another server answered),
@@ -67,7 +73,7 @@ class EngineUnavailable(ZeebeError):
 
 
 class Backpressure(EngineUnavailable):
-    """The engine is overloaded, and asks for fewer calls."""
+    """A refusal by an overloaded engine. `retry_after` is the seconds that it asks us to wait, or 0."""
 
     def __init__(self, message: str, retry_after: float = 0) -> None:
         super().__init__(message, "overloaded")
@@ -75,14 +81,14 @@ class Backpressure(EngineUnavailable):
 
 
 class TlsRefused(EngineUnavailable):
-    """One side does not accept the other's certificate."""
+    """A failed TLS handshake, usually because one side does not accept the other's certificate."""
 
     def __init__(self, message: str, reason: UnavailableReason = "tls_untrusted") -> None:
         super().__init__(message, reason)
 
 
 class OutcomeUnknown(ZeebeError):
-    """The call may or may not have been applied.
+    """A call that was sent but got no clear answer, so it may or may not have been applied.
 
     After a process start, `start_id` is what `ZeebeClient.find_process` looks for.
     """
@@ -94,7 +100,7 @@ class OutcomeUnknown(ZeebeError):
 
 
 class EngineRejected(ZeebeError):
-    """The engine refused the call, and would refuse it again. `status`, `title` and `detail` are its own.
+    """A call that the engine refused, and would refuse again. `status`, `title` and `detail` are from its answer.
 
     Attributes:
         subject: "process instance", "user task" or "document", if this is a `NotFound` or a `Conflict` about one of
@@ -111,15 +117,15 @@ class EngineRejected(ZeebeError):
 
 
 class NotFound(EngineRejected):
-    """The process, job, task or other thing that the call names does not exist."""
+    """A refusal because the process, job, task or other resource that the call names does not exist."""
 
 
 class Conflict(EngineRejected):
-    """The thing is in the wrong state, or exists already."""
+    """A refusal because the resource is in the wrong state, or exists already."""
 
 
 class Unauthorized(EngineRejected):
-    """The credentials are refused, or lack a permission."""
+    """A refusal because the credentials are wrong, or lack a permission."""
 
 
 @contextmanager

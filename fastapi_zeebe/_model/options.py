@@ -177,8 +177,8 @@ class JobKeywords(JobDefaultKeywords, total=False):
     executor: Literal["auto", "process"]
 
 
-def lasting(given: Mapping[str, Any]) -> dict[str, Any]:
-    """Options are read more than once, and an iterator such as `Path.glob(...)` would be empty the second time."""
+def materialise_iterators(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Turn iterators such as `Path.glob(...)` into lists, since options are read more than once."""
     return {name: list(value) if isinstance(value, Iterator) else value for name, value in given.items()}
 
 

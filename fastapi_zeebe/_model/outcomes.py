@@ -112,8 +112,8 @@ class ThrowError:
 class Fail:
     """A failure report.
 
-    `is_about_the_job` marks a permanent failure, such as invalid variables. Those do not count towards the circuit
-    breaker, since they say nothing about the services that the handler calls.
+    A permanent failure, such as invalid variables, would come again at a retry. It does not count towards the circuit
+    breaker, since it says nothing about the services that the handler calls.
     """
 
     retries: int
@@ -121,7 +121,7 @@ class Fail:
     backoff: float = 0
     variables: dict[str, Any] | None = None
     error_type: str | None = None
-    is_about_the_job: bool = False
+    is_permanent: bool = False
 
 
 @dataclass(slots=True)

@@ -17,8 +17,8 @@ _Path: TypeAlias = str | os.PathLike[str]
 _Secret: TypeAlias = str | SecretStr
 
 
-class SettingKeywords(JobDefaultKeywords, total=False):
-    """One keyword for each field of `ZeebeSettings`, with every type that the field accepts."""
+class KeywordsBesideDeploy(JobDefaultKeywords, total=False):
+    """Every setting but `deploy`, for the harness, which has a `deploy` of its own."""
 
     env_file: _Path | None
     api: Literal["camunda8", "camunda7"]
@@ -49,7 +49,6 @@ class SettingKeywords(JobDefaultKeywords, total=False):
     mtls_key_passphrase: _Secret | None
     ssl_context: ssl.SSLContext | None
 
-    deploy: _Path | Iterable[_Path]
     deploy_enabled: bool
     deploy_tenants: Sequence[str]
 
@@ -74,6 +73,12 @@ class SettingKeywords(JobDefaultKeywords, total=False):
     tracer_provider: TracerProvider | None
     meter_provider: MeterProvider | None
     backlog_interval: Duration | None
+
+
+class SettingKeywords(KeywordsBesideDeploy, total=False):
+    """One keyword for each field of `ZeebeSettings`, with every type that the field accepts."""
+
+    deploy: _Path | Iterable[_Path]
 
 
 class ZeebeKeywords(SettingKeywords, total=False):

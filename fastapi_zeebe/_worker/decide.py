@@ -51,7 +51,7 @@ class Decider:
             app_log.exception("job %s of type %r raised an exception that cannot be read", job.key, job.type)
             return self._retry(job, _describe(unreadable, with_text=False), type(unreadable).__name__)
         # The lifespans of later routers end before ours, so the cause may be a resource that they have closed.
-        is_retry = isinstance(outcome, Fail) and not outcome.is_about_the_job
+        is_retry = isinstance(outcome, Fail) and not outcome.is_permanent
         return HandBack() if is_retry and self._app_is_ending() else outcome
 
     def cancelled(self, job: Job, cause: Cause) -> Outcome | None:
@@ -111,7 +111,7 @@ class Decider:
 
 
 def _incident(job: Job, message: str, error_type: str) -> Fail:
-    return replace(_failure(job, 0, message, 0, error_type), is_about_the_job=True)
+    return replace(_failure(job, 0, message, 0, error_type), is_permanent=True)
 
 
 def _failure(job: Job, retries: int, message: str, delay: float, error_type: str) -> Fail:

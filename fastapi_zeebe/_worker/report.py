@@ -79,6 +79,8 @@ async def _release(job: Job, lease: Lease, outcome: Fail | HandBack | Defer, wor
         raise
     except ZeebeError as refusal:
         log.error("the engine refused the report of job %s (%s)", job.key, getattr(refusal, "status", refusal))
+    if isinstance(outcome, HandBack) and outcome.variables:
+        outcome = Fail(max(job.retries - 1, 0), "its variables for the next attempt were refused", outcome.after)
     if not isinstance(outcome, Fail) or outcome.message == _PLAIN_FAILURE:
         return None
     # Otherwise no retry would ever be spent, and the job would run again at the end of each lease.

@@ -2,14 +2,17 @@
 
 import asyncio
 import functools
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import ExitStack
 from datetime import datetime
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack, cast
 
 from anyio.from_thread import BlockingPortal, start_blocking_portal
 from starlette.types import ASGIApp
 
+from fastapi_zeebe._client.resources import Resource
+from fastapi_zeebe._model.clock import Duration
+from fastapi_zeebe._settings.keywords import KeywordsBesideDeploy
 from fastapi_zeebe.testing._coverage import Coverage
 from fastapi_zeebe.testing._errors import HarnessError
 from fastapi_zeebe.testing._harness import AsyncHarness
@@ -41,6 +44,16 @@ def _reading(method: Callable[Concatenate[AsyncHarness, _P], _T]) -> Callable[Co
     return call
 
 
+class _Options(KeywordsBesideDeploy, total=False):
+    """The keywords of `AsyncHarness`, for type checkers."""
+
+    deploy: Resource | Sequence[Resource]
+    now: datetime | None
+    timeout: float | None
+    search_lag: Duration
+    raise_server_exceptions: bool
+
+
 class Harness:
     """A test harness for `def` tests. It has the arguments and calls of `AsyncHarness`, and each call blocks.
 
@@ -64,7 +77,7 @@ class Harness:
     ```
     """
 
-    def __init__(self, app: ASGIApp, **options: Any) -> None:
+    def __init__(self, app: ASGIApp, **options: Unpack[_Options]) -> None:
         self._harness = AsyncHarness(app, **options)
         self._portal: BlockingPortal | None = None
         self.client = self._harness.client.sync

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from datetime import datetime
 from functools import cache
-from typing import Any, Literal, Protocol, Self, TypeAlias, TypeVar
+from typing import Any, Literal, Protocol, Self, TypeAlias, TypeVar, Unpack
 
 import httpx
 from starlette.types import ASGIApp
@@ -29,6 +29,7 @@ from fastapi_zeebe._model.names import to_camel
 from fastapi_zeebe._model.options import JobOptions, suggestion
 from fastapi_zeebe._model.results import Deployment
 from fastapi_zeebe._model.runtime import Runtime
+from fastapi_zeebe._settings.keywords import KeywordsBesideDeploy
 from fastapi_zeebe.testing._clock import MovableClock
 from fastapi_zeebe.testing._connectors import ConnectorError
 from fastapi_zeebe.testing._coverage import Coverage, coverage, coverage_of
@@ -98,7 +99,7 @@ class AsyncHarness:
         timeout: float | None = 15,
         search_lag: Duration = 0,
         raise_server_exceptions: bool = True,
-        **settings: Any,
+        **settings: Unpack[KeywordsBesideDeploy],
     ) -> None:
         if now is not None and now.tzinfo is None:
             raise HarnessError("`now` needs a time zone")

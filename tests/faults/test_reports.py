@@ -8,7 +8,7 @@ from decimal import Decimal
 import pytest
 from fastapi import Depends
 
-from fastapi_zeebe import BpmnError, Defer, Job, Retry, current_job
+from fastapi_zeebe import BpmnError, Defer, Job, Retry, Snooze, current_job
 from tests.support.bpmn import boundary, error, process, service_task
 from tests.support.gateway import REFUSALS, answer, answer_after, lose_answer, never_answer
 from tests.support.running import running, until
@@ -193,6 +193,19 @@ async def test_failure_that_is_refused_goes_again_in_its_plainest_form(door, mak
     async with running(app_with_route(zeebe)):
         await counted(zeebe, "failed")
     assert (len(runs), job.state, job.retries, job.report.variables) == (1, "BACKING_OFF", 2, {})
+
+
+async def test_snooze_whose_variables_are_refused_spends_a_retry(door, make_zeebe):
+    zeebe, job = make_zeebe(), door.engine.create_job("work")
+
+    @zeebe.job("work")
+    async def work():
+        raise Snooze(60, variables={"checkpoint": 3})
+
+    door.inject("failure", answer(413, {"title": "too large"}), times=1)
+    async with running(app_with_route(zeebe)):
+        await counted(zeebe, "failed")
+    assert (job.state, job.retries, job.report.variables) == ("BACKING_OFF", 2, {})
 
 
 async def test_failure_waits_for_a_renewal_that_is_under_way(door, make_zeebe):

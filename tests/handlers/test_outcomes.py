@@ -166,6 +166,21 @@ def test_variables_for_the_next_attempt_that_cannot_be_sent_are_an_incident(outc
     assert (failed.retries, failed.message.partition(" cannot")[0]) == (0, f"{outcome.__name__}: variable 'cursor'")
 
 
+def test_a_job_knows_its_tags_its_root_and_its_listeners_event():
+    zeebe, jobs = Zeebe(), []
+
+    @zeebe.job("a")
+    def handler(job: Job):
+        jobs.append(job)
+
+    with Harness(app_with(zeebe), deploy=process("p", service_task("task", type="a"))) as h:
+        instance = h.client.start_process("p", tags=["rush"])
+        h.run_job("a", kind="execution_listener", event="end")
+    task, listener = jobs
+    assert (task.tags, task.root_process_instance_key, task.priority) == (("rush",), instance.key, 0)
+    assert (task.listener_event, listener.listener_event) == (None, "end")
+
+
 def test_the_decorator_returns_the_function_and_a_type_has_one_handler():
     zeebe, router = Zeebe(), JobRouter()
 

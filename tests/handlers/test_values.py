@@ -36,7 +36,7 @@ from sqlmodel import Field as SqlField
 from sqlmodel import Session, SQLModel, create_engine
 from typing_extensions import TypeAliasType, TypedDict
 
-from fastapi_zeebe import ConfigurationError, Defer, Job, TaskHeader, Variable, Variables
+from fastapi_zeebe import ConfigurationError, Defer, Incident, Job, TaskHeader, Variable, Variables
 from fastapi_zeebe._variables import respelling
 from fastapi_zeebe._variables.encoding import Encoder
 from tests.handlers.support import run
@@ -494,6 +494,18 @@ def test_only_a_variable_itself_keeps_a_type_that_json_lacks():
     moment = datetime(2027, 1, 2, tzinfo=UTC)
     encoded = Encoder(camel=True, binary=True).variables({"at": moment, "raw": b"a", "inner": [moment, b"a"]})
     assert encoded == {"at": moment, "raw": b"a", "inner": ["2027-01-02T00:00:00+00:00", "a"]}
+
+
+def test_the_size_limit_counts_text_as_utf_8():
+    text = "я" * 1_500_000
+    assert run(lambda: {"text": text}).variables == {"text": text}
+
+
+def test_a_message_with_half_a_surrogate_pair_is_still_reported():
+    def handler():
+        raise Incident("no file named \udcff")
+
+    assert run(handler).message.startswith("no file named ")
 
 
 class Hero(SQLModel, table=True):

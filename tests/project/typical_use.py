@@ -162,6 +162,11 @@ zeebe.include_jobs(payments)
 zeebe.resume("charge")
 zeebe.job("typo", concurrency="8")  # type: ignore[arg-type]
 zeebe.job("typo", timeout=8)  # type: ignore[call-arg]
+Zeebe(concurency=3)  # type: ignore[call-arg]
+Zeebe(api="camunda9")  # type: ignore[arg-type]
+ZeebeClient(rest_adress="embedded")  # type: ignore[call-arg]
+ZeebeClient(client_secret="text", request_timeout=timedelta(seconds=1), env_file="credentials.txt")
+Harness(app, concurency=3)  # type: ignore[call-arg]
 
 
 def in_a_test() -> None:

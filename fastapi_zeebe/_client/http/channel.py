@@ -3,12 +3,12 @@
 import json
 import sys
 from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Mapping, Sequence
-from contextlib import aclosing
-from datetime import date
-from decimal import Decimal
+from contextlib import aclosing, suppress
 from functools import partial
 from typing import Any
 from urllib.parse import quote, urlencode
+
+from pydantic_core import from_json
 
 from fastapi_zeebe._client.access import Access
 from fastapi_zeebe._client.admission import Lane
@@ -18,6 +18,7 @@ from fastapi_zeebe._client.upload_budget import LARGE_BYTES, UploadBudget
 from fastapi_zeebe._model.errors import InvalidVariables, OutcomeUnknown, ZeebeError
 from fastapi_zeebe._model.protocols import Response, Transport
 from fastapi_zeebe._variables.encoding import enum_value
+from fastapi_zeebe._variables.writing import request_body, to_json
 
 _HEADERS = {
     "content-type": "application/json",
@@ -68,7 +69,7 @@ class Channel:
         `job_traffic` marks a poll, a renewal or a report, which has connections of its own.
         """
         try:
-            content = b"" if body is None else to_json(body).encode()
+            content = b"" if body is None else request_body(body)
         except TypeError as error:
             raise InvalidVariables(f"the call cannot be sent: {error}") from None
         timeout = timeout or self.timeout
@@ -160,6 +161,8 @@ def _read_json(response: Response) -> Any:
 
 
 def _parse(body: bytes) -> Any:
+    with suppress(ValueError):  # This parser is the faster, but stops at 200 levels and at half a surrogate pair.
+        return from_json(body, cache_strings="keys")
     try:
         return json.loads(body)
     except RecursionError:
@@ -179,20 +182,6 @@ def _redact(credentials: Mapping[str, str], response: Response) -> Response:
         if len(secret := value.rpartition(" ")[2]) >= _SHORTEST_SECRET:
             body = body.replace(secret.encode(), b"***")
     return response._replace(body=body)
-
-
-def _as_json(value: Any) -> Any:
-    if isinstance(value, Decimal):
-        is_written_whole = str(value).lstrip("-").isdecimal() and value.adjusted() < 18
-        return int(value) if is_written_whole or Decimal(repr(float(value))) != value else float(value)
-    if isinstance(value, date):
-        return value.isoformat()
-    raise TypeError(f"{type(value).__name__} has no JSON form")
-
-
-to_json = json.JSONEncoder(separators=(",", ":"), allow_nan=False, check_circular=False, default=_as_json).encode
-# As the engine writes it.
-to_json_text = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, default=_as_json).encode
 
 
 def segment(key: str) -> str:

@@ -132,7 +132,7 @@ class Gate:
             return
         self._expected.discard(job)
         if self.breaker is not None:
-            failed = isinstance(outcome, Fail) and not outcome.is_about_the_job
+            failed = isinstance(outcome, Fail) and not outcome.is_permanent
             worked = isinstance(outcome, Complete | ThrowError | Defer)
             self.breaker.record(job, worked if worked or failed else None)
 

@@ -83,17 +83,25 @@ def read_job(item: Mapping[str, Any], job_type: str, fetch: Fetch, age: float) -
         element_id=item.get("elementId") or "",
         element_instance_key=item.get("elementInstanceKey") or "",
         kind=kind,
+        listener_event=_listener_event(item) if kind in ("execution_listener", "task_listener") else None,
+        tags=tuple(item.get("tags") or ()),
+        priority=item.get("priority"),
+        root_process_instance_key=item.get("rootProcessInstanceKey") or None,
         user_task=_read_user_task(item) if kind == "task_listener" else None,
         lease_token=item.get("jobLeaseToken"),
         age=age,
     )
 
 
+def _listener_event(item: Mapping[str, Any]) -> str:
+    return str(item.get("listenerEventType") or "").lower()
+
+
 def _read_user_task(item: Mapping[str, Any]) -> UserTask:
     task = item.get("userTask") or {}
     return UserTask(
         key=task.get("userTaskKey"),
-        event=str(item.get("listenerEventType") or "").lower(),
+        event=_listener_event(item),
         action=task.get("action") or None,
         assignee=task.get("assignee") or None,
         candidate_users=task.get("candidateUsers") or [],

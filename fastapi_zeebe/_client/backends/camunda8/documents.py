@@ -7,8 +7,9 @@ from fastapi_zeebe._client.backends.camunda8.answers import expected
 from fastapi_zeebe._client.backends.camunda8.base import Camunda8Base, given
 from fastapi_zeebe._client.commands import Upload
 from fastapi_zeebe._client.document import Document
-from fastapi_zeebe._client.http.channel import query_string, segment, to_json
+from fastapi_zeebe._client.http.channel import query_string, segment
 from fastapi_zeebe._client.http.multipart import Part
+from fastapi_zeebe._variables.writing import to_json
 
 
 class Camunda8Documents(Camunda8Base):
