@@ -50,6 +50,9 @@ nav:
       - agents.md
       - cpu-heavy-jobs.md
       - client.md
+      - user-tasks.md
+      - documents.md
+      - migration.md
       - database.md
       - events.md
   - Guarantees:

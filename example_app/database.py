@@ -1,4 +1,4 @@
-"""Sessions, and the store that joins the database's commits to the engine."""
+"""Sessions, and the store that holds the outbox and the markers of `once`."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -40,7 +40,7 @@ CurrentOrder = Annotated[Order, Depends(get_order)]
 @asynccontextmanager
 async def connected(url: str) -> AsyncIterator[None]:
     if url.startswith("sqlite"):
-        # It takes one writer at a time. With one connection a burst queues, where several would time out on its lock.
+        # SQLite takes one writer at a time. With one connection, writers queue and do not time out on its lock.
         engine = create_async_engine(url, poolclass=AsyncAdaptedQueuePool, pool_size=1, max_overflow=0)
     else:
         engine = create_async_engine(url, pool_pre_ping=True)

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from fastapi import Depends, FastAPI
 
-from example_app import database, telemetry
+from example_app import database, telemetry, workflow
 from example_app.jobs import fulfilment, stock
-from example_app.routes import orders, payments
+from example_app.routes import approvals, orders, payments
 from example_app.security import require_admin
 from example_app.settings import Settings
 from fastapi_zeebe import Zeebe, ZeebeSettings
 
-# The same handlers work Camunda 7's model of the process, where ZEEBE_API=camunda7.
+# With ZEEBE_API=camunda7, the same handlers run Camunda 7's model of the process.
 MODELS = Path(__file__).parent / "processes" / ZeebeSettings().api
 
 zeebe = Zeebe(
@@ -21,6 +21,7 @@ zeebe = Zeebe(
     tracer_provider=telemetry.tracer_provider,
     meter_provider=telemetry.meter_provider,
 )
+zeebe.include_jobs(workflow.handles)
 zeebe.include_jobs(stock.jobs)
 zeebe.include_jobs(fulfilment.jobs)
 database.store.bind(zeebe, database.sessions)
@@ -39,6 +40,7 @@ async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, Settings]]:
 app = FastAPI(title="Orders", lifespan=lifespan)
 app.include_router(orders.router)
 app.include_router(payments.router)
+app.include_router(approvals.router)
 app.include_router(zeebe.router)
 app.include_router(zeebe.admin_router(dependencies=[Depends(require_admin)], prefix="/admin"))
 app.include_router(database.store.admin_router(dependencies=[Depends(require_admin)], prefix="/admin/outbox"))

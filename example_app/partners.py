@@ -1,4 +1,4 @@
-"""The payment provider and the carrier. Both are pretend: a real service calls their APIs here."""
+"""The payment provider and the carrier. Both are fakes: a real service calls their APIs here."""
 
 import asyncio
 from decimal import Decimal
@@ -28,7 +28,7 @@ class Carrier:
         self._delay = delay
 
     async def book(self, order_id: str, *, idempotency_key: str) -> str:
-        """Gives the tracking number. The same key gives the same parcel."""
+        """Returns the tracking number. The same key gives the same parcel."""
         with tracer.start_as_current_span("book the carrier"):
             await asyncio.sleep(self._delay)
             return f"TRK-{idempotency_key[:8].upper()}"

@@ -1,4 +1,4 @@
-"""The demo's story. It exits with 0 only if it saw every step."""
+"""The demo's steps. It exits with 0 only if it saw every step."""
 
 import os
 import signal
@@ -11,7 +11,7 @@ import httpx
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 from prometheus_client.parser import text_string_to_metric_families
 
-from example_app.demo.service import PATIENCE, DemoFailed, Service, serving
+from example_app.demo.service import TIMEOUT, DemoFailed, Service, serving
 from example_app.demo.traces import collecting, outcome_of, tree
 from fastapi_zeebe import ZeebeSettings
 
@@ -58,7 +58,7 @@ def place_and_pay(service: Service) -> str:
 
 
 def shut_down(service: Service, order_path: str) -> int:
-    """Gives the time at which the service was draining, with the job still running."""
+    """Returns the time at which the service was draining, with the job still running."""
     http = service.http
     print("\nSending SIGTERM")
     service.process.send_signal(signal.SIGTERM)
@@ -69,7 +69,7 @@ def shut_down(service: Service, order_path: str) -> int:
     expect(http.get(order_path).is_success, "GET /orders/... -> 200: routes still answer")
     expect(is_running(service, "ship-order"), "the job ship-order is still running")
     # Uvicorn raises the signal again once it has shut down.
-    expect(service.process.wait(PATIENCE) in (0, -signal.SIGTERM), "the service has exited cleanly")
+    expect(service.process.wait(TIMEOUT) in (0, -signal.SIGTERM), "the service has exited cleanly")
     return draining_at
 
 

@@ -12,11 +12,11 @@ from pathlib import Path
 
 import httpx
 
-PATIENCE = 60
+TIMEOUT = 60
 
 
 class DemoFailed(Exception):
-    pass
+    """A step of the demo did not happen."""
 
 
 @dataclass
@@ -25,7 +25,7 @@ class Service:
     http: httpx.Client
 
     def wait_until(self, what: str, condition: Callable[[], object]) -> None:
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT
         while self.process.poll() is None and time.monotonic() < deadline:
             with suppress(httpx.TransportError):
                 if condition():
@@ -47,7 +47,7 @@ def serving(variables: Mapping[str, str]) -> Iterator[Service]:
             env={**inherited, **variables},
             cwd=Path(__file__).parents[2],
         ) as process,
-        httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=PATIENCE) as http,
+        httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=TIMEOUT) as http,
     ):
         try:
             yield Service(process, http)

@@ -11,12 +11,12 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 @contextmanager
 def collecting(spans: list[Span]) -> Iterator[str]:
-    """Gives the collector's address."""
+    """Run a collector that appends to `spans`, and yield its address."""
 
     class Receiver(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
             export = ExportTraceServiceRequest.FromString(self.rfile.read(int(self.headers["content-length"])))
-            spans.extend(span for each in export.resource_spans for scope in each.scope_spans for span in scope.spans)
+            spans.extend(span for part in export.resource_spans for scope in part.scope_spans for span in scope.spans)
             self.send_response(200)
             self.end_headers()
 
@@ -32,14 +32,14 @@ def collecting(spans: list[Span]) -> Iterator[str]:
 
 
 def outcome_of(span: Span) -> str:
-    return next((each.value.string_value for each in span.attributes if each.key == "zeebe.job.outcome"), "")
+    return next((pair.value.string_value for pair in span.attributes if pair.key == "zeebe.job.outcome"), "")
 
 
 def tree(span: Span, spans: list[Span], branch: str = "", indent: str = "") -> Iterator[str]:
     took = (span.end_time_unix_nano - span.start_time_unix_nano) / 1e6
     yield f"{branch + span.name:<48}{took:7.1f} ms  {outcome_of(span)}".rstrip()
-    children = [each for each in spans if each.parent_span_id == span.span_id]
-    children.sort(key=lambda each: each.start_time_unix_nano)
+    children = [other for other in spans if other.parent_span_id == span.span_id]
+    children.sort(key=lambda child: child.start_time_unix_nano)
     for child in children:
         last = child is children[-1]
         yield from tree(child, spans, indent + ("`- " if last else "|- "), indent + ("   " if last else "|  "))

@@ -1,4 +1,4 @@
-"""Jobs that call other companies. `job.idempotency_key` lets those tell a second delivery from a second order."""
+"""Jobs that call other companies. With `job.idempotency_key`, they can tell a repeated job from a new order."""
 
 from decimal import Decimal
 
@@ -27,7 +27,7 @@ async def request_payment(
 ) -> PaymentRequest:
     """Ask the customer to pay."""
     payment_id = await payments.request(order_id, amount, idempotency_key=job.idempotency_key)
-    # A late second delivery must not take a shipped order back.
+    # If this job runs again late, it must not reset the status of a shipped order.
     reserved = update(Order).where(Order.id == order_id, Order.status == Status.RESERVED)
     await session.execute(reserved.values(status=Status.AWAITING_PAYMENT))
     await session.commit()

@@ -4,7 +4,7 @@ from sqlalchemy import update
 
 from example_app.database import CurrentOrder, Session, store
 from example_app.partners import Payments
-from example_app.tables import Product, Status
+from example_app.tables import Order, Product, Status
 from fastapi_zeebe import BpmnError, JobRouter
 
 jobs = JobRouter(concurrency=4, max_runtime=15)
@@ -37,7 +37,19 @@ async def reject_order(order: CurrentOrder, session: Session) -> None:
 async def cancel_order(order: CurrentOrder, payment_id: str, payments: Payments, session: Session) -> None:
     """Withdraw the request for payment, and put the goods back."""
     await payments.void(payment_id)
+    await _put_back(order, session)
+    order.status = Status.CANCELLED
+
+
+@jobs.job("decline-order")
+@store.once()
+async def decline_order(order: CurrentOrder, session: Session) -> None:
+    """Put back the goods of an order that a manager has declined."""
+    await _put_back(order, session)
+    order.status = Status.REJECTED
+
+
+async def _put_back(order: Order, session: Session) -> None:
     await session.execute(
         update(Product).where(Product.sku == order.sku).values(in_stock=Product.in_stock + order.quantity)
     )
-    order.status = Status.CANCELLED

@@ -2,12 +2,14 @@
 
 import uuid
 from decimal import Decimal
+from typing import Annotated
 
-from fastapi import APIRouter, HTTPException
+from fastapi import APIRouter, Depends, HTTPException, UploadFile
 from pydantic import BaseModel, Field
 
 from example_app.database import CurrentOrder, Session, store
 from example_app.tables import Order, Product, Status
+from example_app.workflow import Client, OrderPlaced, order_process
 
 router = APIRouter(prefix="/orders", tags=["orders"])
 
@@ -26,11 +28,24 @@ class OrderView(BaseModel):
     tracking_number: str | None
 
 
-class OrderPlaced(BaseModel):
-    """The variables that the process starts with: `orderId` and `amount`."""
+class Progress(BaseModel):
+    """What a customer may see of the order's process. An incident's text is for operators only."""
 
-    order_id: str
-    amount: Decimal
+    state: str
+    waiting_at: list[str]
+    stuck: bool
+
+
+async def get_instance_key(order: CurrentOrder, session: Session, client: Client) -> str:
+    """The outbox starts the process a moment after the order is placed, and the search shows it a moment later."""
+    await session.close()  # Hold no database connection during the wait: the outbox needs one to send the start.
+    instances = client.search_process_instances(process_id=order_process, business_id=order.id)
+    if (instance := await instances.first(wait=2)) is None:
+        raise HTTPException(409, "The order's process has not started yet")
+    return instance.key
+
+
+InstanceKey = Annotated[str, Depends(get_instance_key)]
 
 
 @router.post("", status_code=202, response_model=OrderView)
@@ -43,7 +58,7 @@ async def place_order(new: NewOrder, session: Session) -> Order:
     session.add(order)
     # One commit holds the order and its start, so neither exists without the other, even while the engine is down.
     store.outbox(session).start_process(
-        "order", OrderPlaced(order_id=order.id, amount=order.amount), business_id=order.id
+        order_process, OrderPlaced(order_id=order.id, amount=order.amount), business_id=order.id
     )
     await session.commit()
     return order
@@ -52,3 +67,15 @@ async def place_order(new: NewOrder, session: Session) -> Order:
 @router.get("/{order_id}", response_model=OrderView)
 async def show_order(order: CurrentOrder) -> Order:
     return order
+
+
+@router.get("/{order_id}/progress")
+async def show_progress(key: InstanceKey, client: Client) -> Progress:
+    status = await client.get_process(key)
+    return Progress(state=status.state, waiting_at=status.waiting_at, stuck=status.has_incident)
+
+
+@router.put("/{order_id}/purchase-order", status_code=204)
+async def attach_purchase_order(file: UploadFile, key: InstanceKey, client: Client) -> None:
+    """Attach a file for the manager who approves a large order."""
+    await client.set_variables(key, {"purchaseOrder": await client.upload_document(file)})

@@ -9,6 +9,8 @@ from tests.support.servers import Server
 
 pytestmark = pytest.mark.anyio
 
+MANAGER = ("admin", "open sesame")
+
 
 async def test_an_order_completes_with_one_trace(site, tmp_path):
     spans = []
@@ -29,6 +31,7 @@ async def test_an_order_completes_with_one_trace(site, tmp_path):
             ZEEBE_API="camunda7",
             ZEEBE_REST_ADDRESS=site.settings["rest_address"],
             ZEEBE_POLL_WAIT=1,
+            SHOP_ADMIN_PASSWORD=MANAGER[1],
             SHOP_DATABASE_URL=f"sqlite+aiosqlite:///{tmp_path}/orders.db",
             OTEL_EXPORTER_OTLP_ENDPOINT=collector,
         )
@@ -39,13 +42,19 @@ async def test_an_order_completes_with_one_trace(site, tmp_path):
                 await reaches(order, "awaiting_payment")
                 (await http.post(f"/payments/{order}")).raise_for_status()
                 await reaches(order, "shipped")
+                large = await place(sku="kettle", quantity=30)
+                task = await site.client.search_user_tasks().first(wait=20)
+                assert (await http.get(f"/orders/{large}/progress")).json()["waiting_at"] == ["approve-order"]
+                assert (await http.get("/approvals", auth=MANAGER)).json()["items"][0]["key"] == task.key
+                (await http.post(f"/approvals/{task.key}", json={"approved": False}, auth=MANAGER)).raise_for_status()
+                await reaches(large, "rejected")
                 await reaches(await place(sku="teapot", quantity=1000), "rejected")
             server.signal()
             await server.exited()
         finally:
             server.kill()
 
-    assert [each.state for each in await rows(site.client.search_process_instances())] == ["COMPLETED"] * 2
+    assert [each.state for each in await rows(site.client.search_process_instances())] == ["COMPLETED"] * 3
     [shipping] = [span for span in spans if span.name == "process ship-order"]
     in_its_trace = {span.name for span in spans if span.trace_id == shipping.trace_id}
     assert in_its_trace >= {"POST /orders", "start_process order", "process reserve-stock", "process request-payment"}

@@ -8,11 +8,11 @@ import uvicorn
 
 
 @contextmanager
-def serve_embedded(multi_tenancy=False):
+def serve_embedded(multi_tenancy=False, search_lag=0):
     from fastapi_zeebe._embedded.engine import Engine
     from fastapi_zeebe._embedded.rest import Gateway  # A run against a cluster loads nothing of ours.
 
-    app = Gateway(Engine(multi_tenancy=multi_tenancy), version="8.10.0")
+    app = Gateway(Engine(multi_tenancy=multi_tenancy), version="8.10.0", search_lag=search_lag)
     # Left to choose, older releases of uvicorn make uvloop the event loop of every later test in this process.
     config = uvicorn.Config(
         app, log_config=None, access_log=False, ws="none", loop="asyncio", timeout_graceful_shutdown=1

@@ -41,12 +41,12 @@ def test_faults_in_the_model(tmp_path):
         tmp_path,
         (MODEL, 'type="ship-order"', 'type="ship-oder"'),
         (MODEL, 'errorCode="OUT_OF_STOCK"', 'errorCode="NO_STOCK"'),
-        (MODEL, 'correlationKey="=orderId"', 'correlationKey="=order_id"'),
+        (MODEL, 'correlationKey="=orderId"', 'correlationKey="=ordreId"'),
     ) == {
         ("no-handler", "ship-order", "ship-oder", "ship-order"),
         ("no-task", None, "ship-order", "ship-oder"),
         ("uncaught-error", "reserve-stock", "OUT_OF_STOCK", "NO_STOCK"),
-        ("misspelt-variable", "await-payment", "order_id", "orderId"),
+        ("misspelt-variable", "await-payment", "ordreId", "orderId"),
     }
 
 
@@ -58,6 +58,7 @@ def test_faults_in_the_handlers(tmp_path):
         (FULFILMENT, "amount: Decimal,", 'amount: Decimal, via: Annotated[str, TaskHeader("via")],'),
     ) == {
         ("misspelt-variable", "cancel-order", "paymentID", "paymentId"),
+        ("missing-input", "cancel-order", "paymentID", None),
         ("no-timer", "ship-order", "ship-order", None),
         ("missing-header", "request-payment", "via", None),
     }
