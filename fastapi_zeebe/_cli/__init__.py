@@ -22,6 +22,10 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 BpmnJsUrl = Annotated[
     str | None, typer.Option(metavar="URL", help="Your own copy of bpmn-js for the page, instead of the one on a CDN.")
 ]
+GrpcPort = Annotated[
+    int | None,
+    typer.Option(min=0, max=65535, help="Also serve gRPC on this port, usually 26500. Needs the grpc extra."),
+]
 External = Annotated[
     list[str] | None,
     typer.Option(metavar="TYPE", help="A job type that another service works. * matches anything. Repeatable."),
@@ -33,6 +37,7 @@ def dev(
     app: App,
     port: Annotated[int, typer.Option(min=0, max=65535, help="The app's port. 0 takes a free one.")] = 8000,
     engine_port: Annotated[int, typer.Option(min=0, max=65535, help="The port of the engine and its page.")] = 8080,
+    grpc_port: GrpcPort = None,
     reload_dir: Annotated[
         list[Path] | None, typer.Option(exists=True, file_okay=False, help="Another folder to watch. Repeatable.")
     ] = None,
@@ -55,6 +60,7 @@ def dev(
         factory=factory,
         port=port,
         engine_port=engine_port,
+        grpc_port=grpc_port,
         reload_folders=reload_dir or [],
         bpmn_js_url=bpmn_js_url,
     )
@@ -162,7 +168,16 @@ def doctor(
 
 @commands.command()
 def engine(
-    port: Annotated[int, typer.Option(min=0, max=65535, help="The port on 127.0.0.1. 0 takes a free one.")] = 8080,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="The port of REST and the page. 0 takes a free one.")
+    ] = 8080,
+    grpc_port: GrpcPort = None,
+    host: Annotated[
+        str, typer.Option(help="The address to listen on, such as 0.0.0.0 in a container. There is no authentication.")
+    ] = "127.0.0.1",
+    deploy: Annotated[
+        list[str] | None, typer.Option(metavar="PATTERN", help="Files to deploy at the start. Repeatable.")
+    ] = None,
     multi_tenancy: Annotated[bool, typer.Option("--multi-tenancy", help="Require a tenant in each call.")] = False,
     version: Annotated[str, typer.Option(help="The Camunda version whose REST API it speaks.")] = "8.10.0",
     bpmn_js_url: BpmnJsUrl = None,
@@ -170,7 +185,15 @@ def engine(
     """Serve the in-memory engine and its page, for development and tests."""
     from fastapi_zeebe._cli.engine import serve
 
-    serve(port, multi_tenancy=multi_tenancy, version=version, bpmn_js_url=bpmn_js_url)
+    serve(
+        host,
+        port,
+        grpc_port,
+        deploy=deploy or (),
+        multi_tenancy=multi_tenancy,
+        version=version,
+        bpmn_js_url=bpmn_js_url,
+    )
 
 
 def _print(records: Sequence[Any], lines: Sequence[str], *, as_json: bool) -> None:

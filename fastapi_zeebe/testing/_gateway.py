@@ -28,8 +28,8 @@ class _RecordingActivator(Activator):
         super().__init__(engine, minor_version)
         self.latest: dict[str, Delivery] = {}
 
-    def activate(self, request: JobRequest, limit: int) -> list[Delivery]:
-        deliveries = super().activate(request, limit)
+    def activate(self, request: JobRequest, limit: int, among: list[Job] | None = None) -> list[Delivery]:
+        deliveries = super().activate(request, limit, among)
         self.latest.update((delivery.fields["jobKey"], delivery) for delivery in deliveries)
         return deliveries
 

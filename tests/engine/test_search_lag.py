@@ -7,9 +7,9 @@ import pytest
 
 from fastapi_zeebe._embedded.engine import Engine, JobState
 from fastapi_zeebe._embedded.rest import Gateway
-from fastapi_zeebe._embedded.rest.bodies import Query
 from fastapi_zeebe._embedded.rest.search.searches import Searches
 from fastapi_zeebe._embedded.rest.search.views import VIEWS
+from fastapi_zeebe._embedded.service.bodies import Query
 from tests.engine.test_random_models import Models, possible_moves
 from tests.support import bpmn as b
 

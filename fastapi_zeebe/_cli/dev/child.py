@@ -32,11 +32,12 @@ from fastapi_zeebe._model.handles import MessageHandle, ProcessHandle
 from fastapi_zeebe._model.job import DEFAULT_TENANT
 from fastapi_zeebe._model.runtime import Runtime, set_process_runtime
 from fastapi_zeebe._model.tracebacks import is_app_code
+from fastapi_zeebe._settings.settings import EMBEDDED
 
 _REPORT_EVERY = 0.2
 _ORPHAN_GRACE = 2
 _UNSET = (
-    *("grpc_address", "redis_url", "auth", "client_id", "client_secret", "client_secret_file"),
+    *("redis_url", "auth", "client_id", "client_secret", "client_secret_file"),
     *("basic_auth_username", "basic_auth_password", "ssl_context", "ca_path", "mtls_ca"),
     *("mtls_cert", "mtls_cert_path", "mtls_key", "mtls_key_path", "mtls_key_passphrase"),
 )
@@ -56,12 +57,17 @@ def run(launch: messages.Launch, listener: socket.socket, pipe: Connection, stdi
         sys.stdin = os.fdopen(stdin)
     with suppress(KeyboardInterrupt, EOFError):
         pipe.recv()
-        _redirect_to_engine(launch.engine_address, pipe)
+        _redirect_to_engine(launch, pipe)
         _AppServer(launch, pipe).run([listener])
 
 
-def _redirect_to_engine(address: str, pipe: Connection) -> None:
-    engine = {"rest_address": address, "api": "camunda8", "auth_strategy": "none"}
+def _redirect_to_engine(launch: messages.Launch, pipe: Connection) -> None:
+    engine = {
+        "rest_address": launch.engine_address,
+        "grpc_address": launch.grpc_address or EMBEDDED,  # Without a gRPC port, streaming handlers are only polled.
+        "api": "camunda8",
+        "auth_strategy": "none",
+    }
     set_process_runtime(Runtime(settings=_SETTINGS | engine, observers=[_RunReporter(pipe)]))
     # The environment reaches settings that the app reads for itself, and the processes that it starts.
     os.environ.update({f"ZEEBE_{name.upper()}": value for name, value in engine.items()})

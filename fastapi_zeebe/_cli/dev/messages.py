@@ -11,12 +11,13 @@ WORKER_NAME = "fastapi-zeebe-dev"
 
 @dataclass(frozen=True)
 class Launch:
-    """Which app to run, and the address of the engine that it must use."""
+    """Which app to run, and the addresses of the engine that it must use."""
 
     target: str
     folder: Path
     factory: bool
     engine_address: str
+    grpc_address: str | None
 
 
 @dataclass(frozen=True)

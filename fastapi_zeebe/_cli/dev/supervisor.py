@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from importlib.util import cache_from_source
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from fastapi_zeebe._cli.apps import check_target
 from fastapi_zeebe._cli.dev.app_process import AppProcess
 from fastapi_zeebe._cli.dev.messages import Launch
 from fastapi_zeebe._cli.dev.models import Deployer
-from fastapi_zeebe._cli.engine import EngineServer, address_of, listen
+from fastapi_zeebe._cli.engine import EngineServer, GrpcPort, address_of, listen
 from fastapi_zeebe._cli.page import engine_site
 from fastapi_zeebe._embedded.engine import Engine
 from fastapi_zeebe._embedded.rest import Gateway
@@ -27,6 +27,7 @@ def develop(
     factory: bool,
     port: int,
     engine_port: int,
+    grpc_port: int | None,
     reload_folders: Sequence[Path],
     bpmn_js_url: str | None,
 ) -> None:
@@ -35,7 +36,9 @@ def develop(
     engine_listener, app_listener = listen(engine_port, "--engine-port"), listen(port, "--port")
     gateway = Gateway(Engine())
     deployer = Deployer(gateway.engine)
-    app = AppProcess(Launch(target, folder, factory, address_of(engine_listener)), app_listener, gateway, deployer)
+    grpc = None if grpc_port is None else GrpcPort(gateway, grpc_port)
+    launch = Launch(target, folder, factory, address_of(engine_listener), grpc.address if grpc else None)
+    app = AppProcess(launch, app_listener, gateway, deployer)
 
     @asynccontextmanager
     async def app_running() -> AsyncIterator[None]:
@@ -48,7 +51,8 @@ def develop(
             start_task(app.run(edited), "zeebe dev app"),
         ]
         try:
-            yield
+            async with grpc or nullcontext():
+                yield
         finally:
             for task in tasks:
                 task.cancel()

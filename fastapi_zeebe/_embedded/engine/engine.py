@@ -25,6 +25,7 @@ from fastapi_zeebe._embedded.engine.records import (
     Incident,
     Instance,
     Job,
+    JobState,
     Phase,
     Report,
     Transition,
@@ -336,12 +337,18 @@ class Engine:
         tenant_ids: Sequence[str] | None = None,
         with_lease: bool = False,
         fits: Callable[[Job], bool] | None = None,
+        among: Sequence[Job] | None = None,
     ) -> list[Job]:
         """Take up to `limit` jobs, of any tenant by default. The batch ends before the first job that `fits` refuses;
         if that is the very first, it is too large ever to be delivered, and gets an incident.
+
+        A stream names its jobs in `among`. Otherwise the most urgent ones are taken.
         """
         jobs, batch = self.runtime.jobs, list[Job]()
-        while len(batch) < limit and (job := jobs.next(job_type, tenant_ids, with_lease)):
+        most_urgent = iter(lambda: jobs.next(job_type, tenant_ids, with_lease), None)
+        named = (job for job in among or () if job.state is JobState.ACTIVATABLE)
+        candidates = most_urgent if among is None else named
+        while len(batch) < limit and (job := next(candidates, None)):
             if fits is None or fits(job):
                 jobs.activate(job, worker, timeout, with_lease)
                 batch.append(job)

@@ -10,6 +10,10 @@ class Rejection(Exception):
 
     code = ""
 
+    def as_answer_to(self, command: str) -> str:
+        """The refusal as a gateway words it."""
+        return f"Command '{command}' rejected with code '{self.code}': {self}"
+
 
 class InvalidArgument(Rejection):
     code = "INVALID_ARGUMENT"

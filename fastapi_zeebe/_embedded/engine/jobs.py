@@ -40,6 +40,8 @@ class Jobs:
         """Types that have gained an activatable job since the engine last told its observers."""
         self.waiting: defaultdict[str, set[int]] = defaultdict(set)
         """By type, the keys of the jobs that wait for a worker."""
+        self.on_offer: Callable[[Job], None] = lambda job: None
+        """Told of each job as it becomes activatable."""
         self._runtime = runtime
         self._clock = runtime.clock
         self._answers: dict[str, Answer] = {}
@@ -94,6 +96,7 @@ class Jobs:
         queue = self._queues.setdefault(job.type, {}).setdefault(lane, [])
         heapq.heappush(queue, (-job.priority, job.key, job.place))
         self.fresh_types[job.type] = None
+        self.on_offer(job)
         self.waiting[job.type].add(job.key)
 
     def next(self, job_type: str, tenants: Sequence[str] | None, with_lease: bool) -> Job | None:

@@ -14,8 +14,8 @@ from fastapi_zeebe._embedded.engine.engine import Engine
 from fastapi_zeebe._embedded.engine.errors import Rejection
 from fastapi_zeebe._embedded.engine.limits import MAX_MESSAGE_BYTES
 from fastapi_zeebe._embedded.rest import routes  # noqa: F401 - Importing them registers the routes.
-from fastapi_zeebe._embedded.rest.bodies import parse
 from fastapi_zeebe._embedded.rest.document_store import DocumentStore
+from fastapi_zeebe._embedded.rest.parsing import parse
 from fastapi_zeebe._embedded.rest.problems import HttpProblem, too_large, unsupported_media_type
 from fastapi_zeebe._embedded.rest.routing import JSON, Answer, Call, Route, find_route
 from fastapi_zeebe._embedded.rest.search.searches import Searches
@@ -65,8 +65,7 @@ class Gateway(Service):
             result = route.handle(call, await self._read_json(route, call) if route.body else None)
             return _encode(await result if hasattr(result, "__await__") else result)
         except Rejection as rejection:
-            detail = f"Command '{intent}' rejected with code '{rejection.code}': {rejection}"
-            return _problem(_STATUSES[rejection.code], rejection.code, detail, path)
+            return _problem(_STATUSES[rejection.code], rejection.code, rejection.as_answer_to(intent), path)
         except GatewayError as error:
             return _problem(_STATUSES[error.code], error.code, str(error), path)
         except HttpProblem as problem:

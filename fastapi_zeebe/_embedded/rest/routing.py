@@ -9,10 +9,10 @@ from typing import Any, NamedTuple, TypeVar
 from urllib.parse import parse_qs, unquote
 
 from fastapi_zeebe._embedded.engine.engine import Engine
-from fastapi_zeebe._embedded.rest.bodies import Body
 from fastapi_zeebe._embedded.rest.document_store import DocumentStore
 from fastapi_zeebe._embedded.rest.problems import HttpProblem
 from fastapi_zeebe._embedded.rest.search.searches import Searches
+from fastapi_zeebe._embedded.service.bodies import Body
 from fastapi_zeebe._embedded.service.service import Service
 
 Json = dict[str, Any]

@@ -9,7 +9,7 @@ from fastapi_zeebe._embedded.engine.limits import MAX_MESSAGE_BYTES
 from fastapi_zeebe._embedded.engine.records import Job
 
 # An estimate of a job's size in bytes, without its variables.
-_JOB_OVERHEAD = 600
+JOB_OVERHEAD = 600
 _FIELDS_SINCE = {
     "rootProcessInstanceKey": 9,
     "businessId": 10,
@@ -51,8 +51,8 @@ class Activator:
     def has_job_for(self, request: JobRequest) -> bool:
         return self._engine.runtime.jobs.next(request.job_type, request.tenant_ids, request.with_lease) is not None
 
-    def activate(self, request: JobRequest, limit: int) -> list[Delivery]:
-        """Activate up to `limit` jobs, or as many as fit in one message."""
+    def activate(self, request: JobRequest, limit: int, among: list[Job] | None = None) -> list[Delivery]:
+        """Activate up to `limit` jobs, or as many as fit in one message. With `among`, only those jobs."""
         variables: dict[int, bytes] = {}
         room = MAX_MESSAGE_BYTES
 
@@ -62,7 +62,7 @@ class Activator:
                 encoded = to_json(job.fetch(request.variable_names))
             except PydanticSerializationError:  # Mappings have nested a value too deeply.
                 return False
-            size = len(encoded) + _JOB_OVERHEAD
+            size = len(encoded) + JOB_OVERHEAD
             if size > room:
                 return False
             variables[job.key], room = encoded, room - size
@@ -76,6 +76,7 @@ class Activator:
             tenant_ids=request.tenant_ids,
             with_lease=request.with_lease,
             fits=fits,
+            among=among,
         )
         return [Delivery(self._describe(job), variables[job.key]) for job in jobs]
 

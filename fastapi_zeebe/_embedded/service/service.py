@@ -9,9 +9,10 @@ from collections.abc import Callable
 from fastapi_zeebe._embedded.engine.engine import Engine
 from fastapi_zeebe._embedded.engine.errors import InvalidState
 from fastapi_zeebe._embedded.engine.records import DEFAULT_TENANT, Instance, Transition, Variables
-from fastapi_zeebe._embedded.service.deliveries import Activator, Delivery, JobRequest
+from fastapi_zeebe._embedded.service.deliveries import Activator
 from fastapi_zeebe._embedded.service.errors import InvalidRequest, TimedOut
 from fastapi_zeebe._embedded.service.polls import Polls, Timer
+from fastapi_zeebe._embedded.service.streams import Streams
 
 _REQUEST_TIMEOUT = 15_000
 _TENANT = re.compile(r"[\w.-]{1,31}", re.ASCII)
@@ -34,7 +35,9 @@ class Service:
         self.engine = engine
         self.version = version
         self.minor_version = engine.runtime.minor_version = int(match[1])
-        self.polls = Polls(Activator(engine, self.minor_version), _call_later)
+        activator = Activator(engine, self.minor_version)
+        self.polls = Polls(activator, _call_later)
+        self.streams = Streams(activator)
         self.closed = False
         self._loop: asyncio.AbstractEventLoop | None = None
         self._timer: asyncio.TimerHandle | None = None
@@ -42,6 +45,7 @@ class Service:
         self._waits: set[asyncio.Future[None]] = set()
         self._handing_out = False
         engine.observers.append(self._after_command)
+        engine.runtime.jobs.on_offer = self.streams.note_offer
 
     @property
     def parked_polls(self) -> int:
@@ -58,6 +62,7 @@ class Service:
             self.closed = True
             self.engine.observers.remove(self._after_command)
         self.release_polls()
+        self.streams.end_all()
         self._cancel_timer()
         for wait in self._waits:
             if not wait.done():
@@ -89,14 +94,7 @@ class Service:
             )
         return given
 
-    def tenants(self, given: list[str] | None, *, assigned: bool) -> list[str] | None:
-        """The tenants of a request for jobs. Every tenant is `assigned` to every caller, which is given as None."""
-        return None if assigned else [self.tenant(tenant_id) for tenant_id in given or [""]]
-
     # Calls that wait
-
-    async def poll(self, request: JobRequest, limit: int, wait: int | None) -> list[Delivery]:
-        return await self.polls.poll(request, limit, -1 if self.closed else wait)
 
     async def result_of(self, instance: Instance, names: list[str] | None, timeout: int | None) -> Variables:
         """Wait for an instance to complete, and give its variables. Raises `TimedOut` if it does not."""
@@ -142,6 +140,7 @@ class Service:
         self._handing_out = True
         try:
             while fresh_types:
+                self.streams.push_offered()
                 job_type, _ = fresh_types.popitem()
                 self.polls.serve(job_type)
         finally:

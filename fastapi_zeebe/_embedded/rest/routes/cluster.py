@@ -1,29 +1,12 @@
 """The cluster's topology, status, licence and clock."""
 
-from fastapi_zeebe._embedded.rest import bodies
 from fastapi_zeebe._embedded.rest.routing import Call, Json, route
+from fastapi_zeebe._embedded.service import bodies, commands
 
 
 @route("GET /topology")
 def _topology(call: Call, _: None) -> Json:
-    version = call.service.version
-    partition = {"partitionId": 1, "role": "leader", "health": "healthy", "state": "active"}
-    broker = {
-        "nodeId": 0,
-        "brokerId": "0",
-        "host": "embedded",
-        "port": 0,
-        "version": version,
-        "partitions": [partition],
-    }
-    sizes = dict.fromkeys(("clusterSize", "partitionsCount", "replicationFactor"), 1)
-    return {
-        "brokers": [broker],
-        "clusterId": "embedded",
-        "gatewayVersion": version,
-        "lastCompletedChangeId": "-1",
-        **sizes,
-    }
+    return commands.topology(call.service)
 
 
 @route("GET /status")

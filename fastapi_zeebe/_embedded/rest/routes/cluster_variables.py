@@ -3,11 +3,11 @@
 from functools import partial
 
 from fastapi_zeebe._embedded.engine.cluster_variables import ClusterVariable
-from fastapi_zeebe._embedded.rest import bodies
 from fastapi_zeebe._embedded.rest.problems import HttpProblem
 from fastapi_zeebe._embedded.rest.routing import Call, Json, route
 from fastapi_zeebe._embedded.rest.search import views
 from fastapi_zeebe._embedded.rest.search.searches import Row
+from fastapi_zeebe._embedded.service import bodies
 
 _route = partial(route, since=9)
 

@@ -3,11 +3,12 @@
 from pydantic_core import to_json
 
 from fastapi_zeebe._embedded.engine.clock import to_milliseconds
-from fastapi_zeebe._embedded.rest import bodies
 from fastapi_zeebe._embedded.rest.document_store import STORE_ID, StoredDocument, store_is_full
+from fastapi_zeebe._embedded.rest.parsing import parse
 from fastapi_zeebe._embedded.rest.problems import HttpProblem
 from fastapi_zeebe._embedded.rest.routing import JSON, Answer, Call, route
 from fastapi_zeebe._embedded.rest.uploads import read_parts
+from fastapi_zeebe._embedded.service import bodies
 from fastapi_zeebe._embedded.service.errors import InvalidRequest
 
 _UNKNOWN_TYPE = "application/octet-stream"
@@ -25,9 +26,7 @@ async def _upload(call: Call, _: None) -> Answer:
     file, described = parts["file"], parts.get("metadata")
     if described and not (described.content_type or "").lower().startswith(JSON):
         raise HttpProblem(415, f"The part 'metadata' must have the Content-Type '{JSON}'.")
-    metadata = bodies.parse(
-        bodies.DocumentMetadata, described.content if described else b"", call.service.minor_version
-    )
+    metadata = parse(bodies.DocumentMetadata, described.content if described else b"", call.service.minor_version)
     content_type = metadata.content_type or file.content_type or _UNKNOWN_TYPE
     expires = to_milliseconds(bodies.parse_date(metadata.expires_at)) if metadata.expires_at else None
     document = call.documents.add(call.parameter("documentId"), file.content, content_type, expires)

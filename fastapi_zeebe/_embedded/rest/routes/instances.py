@@ -3,32 +3,15 @@
 from collections.abc import Awaitable
 
 from fastapi_zeebe._embedded.engine.modification import Activation
-from fastapi_zeebe._embedded.rest import bodies, results
-from fastapi_zeebe._embedded.rest.bodies import key_or_id
 from fastapi_zeebe._embedded.rest.problems import unknown_property
 from fastapi_zeebe._embedded.rest.routing import Call, Json, route
+from fastapi_zeebe._embedded.service import bodies, commands
 from fastapi_zeebe._embedded.service.errors import InvalidRequest
 
 
 @route("POST /process-instances", bodies.Creation, "CREATE")
 async def _create(call: Call, body: bodies.Creation) -> Json:
-    instance = call.engine.create_instance(
-        key_or_id("processDefinition", body.process_definition_id, body.process_definition_key),
-        body.variables,
-        version=body.process_definition_version or -1,
-        tenant_id=call.service.tenant(body.tenant_id),
-        business_id=body.business_id,
-        tags=body.tags or (),
-        start_at=[instruction.element_id for instruction in body.start_instructions or ()],
-        terminate_after=[instruction.after_element_id for instruction in body.runtime_instructions or ()],
-    )
-    created = results.definition_ids(instance.definition)
-    created |= {"processInstanceKey": str(instance.key), "variables": {}, "tags": instance.tags}
-    if call.service.minor_version >= 9:
-        created["businessId"] = instance.business_id
-    if body.await_completion:
-        created["variables"] = await call.service.result_of(instance, body.fetch_variables, body.request_timeout)
-    return created
+    return await commands.create_instance(call.service, body)
 
 
 @route("POST /process-instances/{key}/cancellation", bodies.Operation, "CANCEL")

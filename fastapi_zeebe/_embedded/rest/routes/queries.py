@@ -2,12 +2,12 @@
 
 from functools import partial
 
-from fastapi_zeebe._embedded.rest import bodies
 from fastapi_zeebe._embedded.rest.problems import unknown_property
 from fastapi_zeebe._embedded.rest.routing import JSON, Answer, Call, Json, route
 from fastapi_zeebe._embedded.rest.search import views
 from fastapi_zeebe._embedded.rest.search.columns import View
 from fastapi_zeebe._embedded.rest.search.searches import Within
+from fastapi_zeebe._embedded.service import bodies
 
 _SEARCHED = {
     "process-instances": views.INSTANCES,

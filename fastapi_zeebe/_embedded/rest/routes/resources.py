@@ -1,11 +1,10 @@
 """Deploying and deleting resources, and evaluating decisions."""
 
 from fastapi_zeebe._embedded.engine.limits import MAX_MESSAGE_BYTES
-from fastapi_zeebe._embedded.rest import bodies, results
-from fastapi_zeebe._embedded.rest.bodies import key_or_id
 from fastapi_zeebe._embedded.rest.problems import too_large
 from fastapi_zeebe._embedded.rest.routing import JSON, Answer, Call, Json, route
 from fastapi_zeebe._embedded.rest.uploads import read_parts
+from fastapi_zeebe._embedded.service import bodies, commands
 from fastapi_zeebe._embedded.service.errors import InvalidRequest
 
 
@@ -18,7 +17,7 @@ async def _deploy(call: Call, _: None) -> Json:
     if not files:
         raise InvalidRequest("Required part 'resources' is not present.")
     tenant_id = next((part.content.decode(errors="replace") for part in parts if part.name == "tenantId"), None)
-    return results.deployed(call.engine.deploy(files, call.service.tenant(tenant_id)))
+    return commands.deploy(call.service, files, tenant_id)
 
 
 @route("POST /resources/{key}/deletion", bodies.Deletion, "DELETE")
@@ -30,7 +29,4 @@ def _delete(call: Call, body: bodies.Deletion) -> Json | Answer:
 
 @route("POST /decision-definitions/evaluation", bodies.DecisionEvaluation, "EVALUATE")
 def _evaluate(call: Call, body: bodies.DecisionEvaluation) -> Json:
-    wanted = key_or_id("decisionDefinition", body.decision_definition_id, body.decision_definition_key)
-    tenant_id = call.service.tenant(body.tenant_id)
-    decision, evaluation = call.engine.evaluate_decision(wanted, body.variables, tenant_id=tenant_id)
-    return results.evaluated(decision, evaluation, call.engine.runtime.new_key())
+    return commands.evaluate_decision(call.service, body)

@@ -2,8 +2,8 @@
 
 from collections.abc import Awaitable
 
-from fastapi_zeebe._embedded.rest import bodies
 from fastapi_zeebe._embedded.rest.routing import Call, route
+from fastapi_zeebe._embedded.service import bodies
 from fastapi_zeebe._embedded.service.errors import InvalidRequest
 
 

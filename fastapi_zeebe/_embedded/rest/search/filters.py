@@ -7,9 +7,9 @@ from fnmatch import translate
 from typing import Any
 
 from fastapi_zeebe._embedded.engine.clock import to_milliseconds
-from fastapi_zeebe._embedded.rest.bodies import parse_date
 from fastapi_zeebe._embedded.rest.problems import unknown_property
 from fastapi_zeebe._embedded.rest.search.columns import Column, FieldType, View, json_text
+from fastapi_zeebe._embedded.service.bodies import parse_date
 
 Predicate = Callable[[Any], bool]
 

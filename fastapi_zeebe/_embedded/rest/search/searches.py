@@ -9,11 +9,11 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from fastapi_zeebe._embedded.engine.engine import Engine
-from fastapi_zeebe._embedded.rest.bodies import Page, Query
 from fastapi_zeebe._embedded.rest.problems import not_found
 from fastapi_zeebe._embedded.rest.search.columns import Column, View
 from fastapi_zeebe._embedded.rest.search.filters import as_list, predicate
 from fastapi_zeebe._embedded.rest.search.tables import LaggingStorage, LiveStorage, Storage, Table
+from fastapi_zeebe._embedded.service.bodies import Page, Query
 from fastapi_zeebe._embedded.service.errors import InvalidRequest
 
 _DEFAULT_LIMIT = 100

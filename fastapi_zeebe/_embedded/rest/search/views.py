@@ -11,7 +11,6 @@ from fastapi_zeebe._embedded.engine.clock import to_milliseconds
 from fastapi_zeebe._embedded.engine.engine import Engine
 from fastapi_zeebe._embedded.engine.jobs import JOB_KINDS
 from fastapi_zeebe._embedded.engine.records import Definition, Instance, Job, JobState, Subscription, Token
-from fastapi_zeebe._embedded.rest.bodies import parse_date
 from fastapi_zeebe._embedded.rest.search.columns import (
     Column,
     View,
@@ -25,6 +24,7 @@ from fastapi_zeebe._embedded.rest.search.columns import (
     optional,
     text,
 )
+from fastapi_zeebe._embedded.service.bodies import parse_date
 
 PREVIEW_LENGTH = 8191
 """A search cuts a variable's value to this many characters, unless it asks for whole values."""

@@ -1,15 +1,16 @@
-"""The JSON body of each request. As at a real gateway, unknown fields and values of the wrong type are refused."""
+"""What each request may hold, by the REST API's names.
+
+As at a real gateway, unknown fields and values of the wrong type are refused.
+"""
 
 from datetime import datetime
-from typing import Annotated, Any, ClassVar, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
-from pydantic_core import from_json
 
-from fastapi_zeebe._embedded.rest.problems import HttpProblem, unknown_property
 from fastapi_zeebe._embedded.service.errors import InvalidRequest
-from fastapi_zeebe._embedded.service.numbers import INT64, with_stored_numbers
+from fastapi_zeebe._embedded.service.numbers import INT64
 
 
 def parse_date(text: str) -> datetime:
@@ -310,38 +311,3 @@ def key_or_id(name: str, resource_id: str | None, key: str | None) -> int | str:
     if not resource_id:
         raise InvalidRequest(f"At least one of [{name}Id, {name}Key] is required.")
     return resource_id
-
-
-B = TypeVar("B", bound=Body)
-
-
-def parse(model: type[B], content: bytes, minor_version: int) -> B:
-    """Read a body, refusing the fields that came after that minor version of Camunda 8."""
-    try:
-        data = from_json(content, allow_inf_nan=False) if content else {}
-    except ValueError as error:
-        raise HttpProblem(400, f"Failed to read request: {error}") from None
-    if data is None:
-        data = {}
-    if not isinstance(data, dict):
-        raise HttpProblem(400, "Failed to read request: the body must be a JSON object")
-    for name, since in model.since.items():
-        if since > minor_version and name in data:
-            raise unknown_property(name)
-    for name in ("variables", "activateInstructions"):
-        if name in data:
-            data[name] = with_stored_numbers(data[name], content)
-    try:
-        return model.model_validate(data)
-    except ValidationError as error:
-        raise _refusal(error) from None
-
-
-def _refusal(error: ValidationError) -> Exception:
-    first = error.errors(include_url=False)[0]
-    name = ".".join(str(part) for part in first["loc"] if part not in ("userTask", "adHocSubProcess"))
-    if first["type"] == "missing" or first["input"] is None or (first["type"] == "too_short" and not first["input"]):
-        return InvalidRequest(f"No {name} provided.")
-    if first["type"] == "extra_forbidden" or first["type"].endswith("_type"):
-        return unknown_property(name)
-    return InvalidRequest(f"The value for {name} is invalid: {first['msg']}.")

@@ -2,13 +2,14 @@
 
 from typing import Any
 
+import pydantic_core
+
 from fastapi_zeebe._embedded.dmn import EvaluatedDecision, Evaluation
 from fastapi_zeebe._embedded.engine.records import Decision, Definition, File, Requirements, Resource
 from fastapi_zeebe._embedded.engine.repository import Deployment
 from fastapi_zeebe._embedded.feel import to_json
-from fastapi_zeebe._embedded.rest.routing import Json
-from fastapi_zeebe._embedded.rest.search.columns import json_text
 
+Json = dict[str, Any]
 _RESOURCE_KINDS = ("processDefinition", "decisionDefinition", "decisionRequirements", "form", "resource")
 
 
@@ -65,7 +66,7 @@ def _decision_ids(decision: Decision) -> Json:
 
 
 def _feel_as_json(value: Any) -> str:
-    return json_text(to_json(value))
+    return pydantic_core.to_json(to_json(value)).decode()
 
 
 def evaluated(decision: Decision, evaluation: Evaluation, key: int) -> Json:
