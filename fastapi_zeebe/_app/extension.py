@@ -295,6 +295,7 @@ class Zeebe(JobRouter):
             WorkerContext(
                 settings=settings,
                 backend=connection.backend,
+                streams_for=connection.streams_for,
                 coordinator=coordinator,
                 encoder=connection.encoder,
                 clock=clock,

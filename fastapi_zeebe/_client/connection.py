@@ -13,7 +13,8 @@ from fastapi_zeebe._client.http import in_process
 from fastapi_zeebe._client.http.channel import Channel
 from fastapi_zeebe._client.http.transports import open_transport
 from fastapi_zeebe._client.retries import with_retries
-from fastapi_zeebe._model.errors import ConfigurationError
+from fastapi_zeebe._model.backend import JobStreams
+from fastapi_zeebe._model.errors import ConfigurationError, NoCounterpart, needs_extra
 from fastapi_zeebe._model.protocols import Transport
 from fastapi_zeebe._model.runtime import current_runtime
 from fastapi_zeebe._settings.settings import EMBEDDED, ZeebeSettings
@@ -54,6 +55,24 @@ class Connection:
     async def repeat(self, attempt: Callable[[], Awaitable[_T]], *, idempotent: bool) -> _T:
         """Make one of the client's calls on the connection's event loop, with retries."""
         return await self._on_loop(with_retries(attempt, idempotent=idempotent, timeout=self.settings.request_timeout))
+
+    def streams_for(self, job_type: str) -> JobStreams | None:
+        """The streams for a job type with `streaming=True`. An engine in this process has none, and is polled.
+
+        Raises:
+            ConfigurationError: The engine is Camunda 7, or the address or the `grpc` extra is missing.
+        """
+        settings, option = self.settings, f"job {job_type!r}: streaming"
+        if not isinstance(self.backend, Camunda8):
+            raise NoCounterpart(f"{option} needs Camunda 8, and the engine is Camunda 7")
+        if EMBEDDED in (settings.rest_address, settings.grpc_address):
+            return None
+        if not settings.grpc_address:
+            raise ConfigurationError(f"{option} needs grpc_address: set ZEEBE_GRPC_ADDRESS")
+        with needs_extra("grpc", option):
+            from fastapi_zeebe._client.grpc.streams import GrpcStreams
+
+        return GrpcStreams(settings, self.access.auth, self.backend.activation_age)
 
     async def pause(self, seconds: float) -> None:
         """Sleep while the engine's search catches up."""

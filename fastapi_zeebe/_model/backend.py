@@ -1,6 +1,7 @@
 """What the worker needs of an engine."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -61,3 +62,32 @@ class JobBackend(Protocol):
 
     async def hand_back(self, job: Job, after: float) -> None:
         """Free the job with its retries intact, to be activated again after that many seconds."""
+
+
+@dataclass(frozen=True, slots=True)
+class Subscription:
+    """The jobs that a stream asks for. Each job's `lease` counts from the moment at which it is pushed."""
+
+    type: str
+    lease: float
+    fetch: Fetch
+    tenants: Sequence[str]
+
+
+class JobStream(Protocol):
+    """One open stream. Jobs that are not read stay in its buffers, and are lost to their leases when it closes."""
+
+    @property
+    def is_connected(self) -> bool: ...
+
+    async def read(self) -> Job | None:
+        """Wait for the next job. Returns `None` once the stream has ended, and raises a `ZeebeError` if it broke."""
+
+    def close(self) -> None:
+        """End the stream, and any `read` that waits."""
+
+
+class JobStreams(Protocol):
+    """Opens streams to an engine that can push jobs."""
+
+    def open(self, subscription: Subscription) -> AbstractAsyncContextManager[JobStream]: ...

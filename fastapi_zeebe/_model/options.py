@@ -144,6 +144,7 @@ class JobDefaults(BaseModel):
     errors: Names = ()
     fetch_variables: Literal["all"] | Names = Field(default=(), union_mode="left_to_right")
     use_priority: bool = False
+    streaming: bool = False
 
 
 class JobOptions(JobDefaults):
@@ -168,6 +169,7 @@ class JobDefaultKeywords(TypedDict, total=False):
     errors: Sequence[str]
     fetch_variables: Literal["all"] | Sequence[str]
     use_priority: bool
+    streaming: bool
 
 
 class JobKeywords(JobDefaultKeywords, total=False):

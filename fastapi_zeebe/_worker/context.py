@@ -6,7 +6,7 @@ from contextvars import Context
 from dataclasses import dataclass, field
 from typing import Any
 
-from fastapi_zeebe._model.backend import JobBackend
+from fastapi_zeebe._model.backend import JobBackend, JobStreams
 from fastapi_zeebe._model.clock import Alarm, Clock
 from fastapi_zeebe._model.errors import ZeebeError
 from fastapi_zeebe._model.events import RunObserver
@@ -26,6 +26,7 @@ class WorkerContext:
     """The settings, the engine and the other services that every part of the worker uses.
 
     Attributes:
+        streams_for: Gives the streams for a job type with `streaming=True`, or `None` if it is only polled.
         context_variables: Those of the lifespan. Each run and each background task gets its own copy.
         observers: Hear of each run, besides the logs, metrics and spans.
         loop_breaks: `None` turns pacing off.
@@ -37,6 +38,7 @@ class WorkerContext:
 
     settings: ZeebeSettings
     backend: JobBackend
+    streams_for: Callable[[str], JobStreams | None]
     coordinator: Coordinator
     encoder: Encoder
     clock: Clock

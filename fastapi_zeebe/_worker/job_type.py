@@ -10,6 +10,7 @@ from fastapi_zeebe._worker.activity import LastFailure, RecentRuns
 from fastapi_zeebe._worker.context import WorkerContext
 from fastapi_zeebe._worker.intake.polling import Poller
 from fastapi_zeebe._worker.intake.source import JobSource
+from fastapi_zeebe._worker.intake.streaming import Streamer
 from fastapi_zeebe._worker.limits.breaker import Breaker
 from fastapi_zeebe._worker.limits.gate import Gate
 from fastapi_zeebe._worker.limits.shared import SharedSlots
@@ -62,6 +63,8 @@ class JobTypeWorker:
         self.slots = Slots(handler, self._gate, self.metrics, worker, self._wake_sources, shared)
         self._poller = Poller(handler, self.slots, worker)
         self._sources: list[JobSource] = [self._poller]
+        if handler.options.streaming and (streams := worker.streams_for(handler.type)):
+            self._sources.append(Streamer(handler, self.slots, self._gate, streams, self._poller, worker))
         self._tasks: dict[JobSource, asyncio.Task[None]] = {}
 
     def start(self) -> None:

@@ -4,7 +4,7 @@ import asyncio
 import math
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from fastapi_zeebe._model.backend import Suspended
@@ -23,6 +23,10 @@ from fastapi_zeebe._worker.lease import Lease
 from fastapi_zeebe._worker.limits.gate import Gate
 from fastapi_zeebe._worker.pacing import Pace
 from fastapi_zeebe._worker.report import report
+
+# A job that is handed back is pushed again as soon as it is available. This many seconds later, a stream that was
+# closing has gone, and one that is open cannot spin.
+STREAMING_HAND_BACK_DELAY = 1
 
 _STATUS_OF: dict[type, RunStatus] = {
     Complete: "completed",
@@ -203,6 +207,8 @@ class Run:
 
     async def _report(self, outcome: Outcome | None) -> None:
         setup, record = self._setup, self.record
+        if setup.options.streaming and type(outcome) is HandBack:
+            outcome = replace(outcome, after=max(outcome.after, STREAMING_HAND_BACK_DELAY))
         try:
             if not setup.worker.closed:
                 if setup.worker.tracing.enabled and (trace := setup.worker.tracing.trace_to_keep(self.job)):

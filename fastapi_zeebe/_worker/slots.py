@@ -135,6 +135,11 @@ class Slots:
     def problem(self) -> str | None:
         return "its jobs come without a fencing token, and are handed back" if self._gets_unfenced_jobs else None
 
+    @property
+    def could_start_job(self) -> bool:
+        """A job that came now would get a slot at once, and reports are not piling up."""
+        return self._has_room() and not self._queue and len(self._running) + len(self._reporting) < 2 * self._size
+
     async def credit(self, *, backlog: bool) -> Credit:
         """How many jobs a source may fetch now. With a `backlog` in the engine, some are fetched ahead."""
         ahead = self._ahead() if backlog else 0
@@ -158,7 +163,7 @@ class Slots:
         self._completed_late.clear()
         return Credit(0) if self.stopping else credit
 
-    async def deliver(self, jobs: list[Job]) -> None:
+    async def deliver(self, jobs: list[Job], *, may_run: bool = True) -> None:
         """Take charge of jobs that a source has fetched. Those that may not run go back."""
         worker, self._expects_jobs = self._worker, True
         worker.tracing.refresh()
@@ -168,7 +173,7 @@ class Slots:
             self.stop()
         self._metrics.count("activated", len(jobs))
         now = worker.clock.now()  # Leases count from here, however long the gate takes to answer.
-        may_run = await self._gate.is_open() and not self.stopping
+        may_run = may_run and await self._gate.is_open() and not self.stopping
         for job in jobs:
             if self._is_known(job):
                 continue

@@ -28,6 +28,20 @@ class DockerContainer:
 
 LogMessageWaitStrategy = DockerContainer
 """
+BESIDE_US = """
+import runpy, sys
+import pyzeebe
+from pyzeebe.proto import gateway_pb2 as theirs
+
+ours = runpy.run_path(sys.argv[1])
+fields = {"type": "a", "worker": "w", "timeout": 5, "fetchVariable": ["x"], "tenantIds": ["t"]}
+assert ours["write_request"](fields) == theirs.StreamActivatedJobsRequest(**fields).SerializeToString()
+job = theirs.ActivatedJob(
+    key=1, processInstanceKey=2, bpmnProcessId="p", processDefinitionVersion=3, processDefinitionKey=4, elementId="e",
+    elementInstanceKey=5, customHeaders='{"h": "ü"}', retries=6, deadline=7, variables='{"x": 8}', tenantId="t",
+)
+print(*ours["read_pushed_job"](job.SerializeToString()).values())
+"""
 
 
 @pytest.fixture
@@ -48,3 +62,9 @@ def test_pyzeebes_own_integration_tests_pass(python, grpc_address, tmp_path):
     done = run([*command, "--deselect", RACING_TEST])
     assert "11 passed, 1 deselected" in done.stdout, done.stdout + done.stderr
     assert any(run([*command[:-1], RACING_TEST]).returncode == 0 for _ in range(5))
+
+
+def test_our_stream_messages_load_beside_pyzeebes_and_agree_with_them(python):
+    command = [python, "-c", BESIDE_US, ROOT / "fastapi_zeebe/_client/grpc/messages.py"]
+    done = subprocess.run(command, capture_output=True, text=True, encoding="utf-8", timeout=60)
+    assert done.stdout.startswith("1 2 p 3 4 e 5 {'h': 'ü'} 6 7 {'x': 8} t BPMN_ELEMENT None None"), done.stderr

@@ -30,7 +30,7 @@ class Story:
         self.calls = [call for call in replica.calls if call.key == key]
         self.runs = [run for run in replica.runs if run.key == key]
         self.grants = sorted((call for call in replica.calls if key in call.deadlines), key=lambda call: call.ended)
-        self.deliveries = [call.ended for call in self.grants if call.kind == "activation"]
+        self.deliveries = [call.ended for call in self.grants if call.kind != "renewal"]
         self.renewals = [call for call in self.of("renewal") if call.body["changeset"]["timeout"] == LEASE * 1000]
         self.releases = [call for call in self.of("failure", "renewal") if call not in self.renewals]
 
@@ -49,7 +49,7 @@ class Story:
         """By the engine's deadlines that had reached the replica. A renewal restores none that had passed."""
         deadline = -math.inf
         for grant in self.grants:
-            if grant.ended <= at and (grant.kind == "activation" or grant.ended < deadline + 0.002):
+            if grant.ended <= at and (grant.kind != "renewal" or grant.ended < deadline + 0.002):
                 deadline = max(deadline, grant.deadlines[self.key])
         return at < deadline + 0.002
 

@@ -19,6 +19,7 @@ from fastapi_zeebe._model.errors import EngineUnavailable, OutcomeUnknown
 from fastapi_zeebe._model.protocols import Response
 from tests.support import gateway as wire
 from tests.support.running import app_with, running
+from tests.support.simulated_grpc import CHANNELS, Link
 from tests.support.virtual_time import run_in_virtual_time
 
 LEASE, MAX_RUNTIME, DRAIN_TIMEOUT = 12, 40, 8
@@ -86,6 +87,8 @@ class Replica:
         self.calls, self.runs, self.left_leased = [], [], []
         self.name = f"replica-{len(world.replicas)}"
         self.stop = asyncio.Event()
+        self.link = Link(world.gateway)
+        self.link.on_read = self._note_push
         self.zeebe = Zeebe(
             rest_address="http://simulated",
             worker_name=self.name,
@@ -94,6 +97,8 @@ class Replica:
             drain_timeout=DRAIN_TIMEOUT,
             backoff=Backoff(1),
             fencing=world.fencing,
+            streaming=world.streaming,
+            grpc_address="simulated:26500",
         )
         for job_type, slots in TYPES.items():
             self.zeebe.job(job_type, concurrency=slots)(work)
@@ -109,6 +114,10 @@ class Replica:
         self.exited = time.monotonic()
         jobs = self.world.engine.jobs.values()
         self.left_leased = [job.key for job in jobs if job.state == "ACTIVATED" and job.worker == self.name]
+
+    def _note_push(self, job):
+        deadlines = {int(job["jobKey"]): _on_our_clock(job["deadline"])}
+        self.calls.append(Call(self, "push", None, {}, time.monotonic(), None, time.monotonic(), 200, False, deadlines))
 
     async def send(self, method, url, headers, body, timeout):
         request = wire.Request(
@@ -151,11 +160,15 @@ class Replica:
         await asyncio.sleep(chance.uniform(0, LEASE * 1.2) if fate == "slow" else chance.uniform(0.001, 0.02))
         if fate == "lost_answer":
             raise OutcomeUnknown("reset")
-        call.deadlines = {key: each / 1000 - time.time() + time.monotonic() for key, each in deadlines.items()}
+        call.deadlines = {key: _on_our_clock(deadline) for key, deadline in deadlines.items()}
         return status, answer
 
     async def aclose(self):
         pass
+
+
+def _on_our_clock(deadline):
+    return deadline / 1000 - time.time() + time.monotonic()
 
 
 async def transaction(job: Job, request: Request):
@@ -213,7 +226,8 @@ async def work(run: Annotated[Run, Depends(transaction)]):
 class World:
     """In a third of the seeds the network is sound, and no lease may then be lost."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, streaming):
+        self.streaming = streaming
         self.random = random.Random(seed)
         self.calm = seed % 3 == 0
         self.fencing = self.random.random() < 0.25
@@ -231,6 +245,7 @@ class World:
             self.replicas.append(Replica(self))
         events = {self._add_jobs: 6, self._restart: 1.5, self._cancel_job: 1}
         events |= {} if self.calm else {self._expire_job: 1.5, self._cut_off: 1}
+        events |= {self._cut_streams: 1, self._stall_streams: 1} if self.streaming and not self.calm else {}
         for _ in range(25):
             self.pick(events)()
             await asyncio.sleep(self.random.choice([0, 0.005, 0.02, 1, 5, 15]))
@@ -269,6 +284,12 @@ class World:
     def _cut_off(self):
         self.random.choice(self._serving()).away_until = time.monotonic() + self.random.uniform(1, 2.5 * LEASE)
 
+    def _cut_streams(self):
+        self.random.choice(self._serving()).link.cut()
+
+    def _stall_streams(self):
+        self.random.choice(self._serving()).link.stalled_until = time.monotonic() + self.random.uniform(1, 2.5 * LEASE)
+
     def _cancel_job(self):
         if held := self._jobs_in("ACTIVATED"):
             self.engine.cancel_instance(self.random.choice(held).instance.key)
@@ -279,12 +300,13 @@ class World:
                 self.engine.expire_job(self.random.choice(held).key)
 
 
-def simulate(seed):
-    world = World(seed)
+def simulate(seed, streaming=False):
+    world = World(seed, streaming)
     jitter = random.Random(seed)
     with (
         mock.patch("fastapi_zeebe._client.connection.open_transport", lambda each: world.starting[each.worker_name]),
-        mock.patch("random.uniform", jitter.uniform),
+        mock.patch(CHANNELS, lambda settings: world.starting[settings.worker_name].link),
+        mock.patch.multiple(random, uniform=jitter.uniform, shuffle=jitter.shuffle),
     ):
         run_in_virtual_time(world.play())
     return world

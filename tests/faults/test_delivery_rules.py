@@ -25,6 +25,13 @@ def test_delivery_rules_hold(seed):
     check(simulate(seed))
 
 
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 2])
+def test_delivery_rules_hold_with_streaming(seed):
+    world = simulate(seed, streaming=True)
+    check(world)
+    assert any(replica.link.read for replica in world.replicas)
+
+
 def test_simulation_meets_every_ending_and_every_answer():
     worlds = [simulate(seed) for seed in range(20)]
     assert {run.ending for world in worlds for run in world.runs} == set(ENDINGS)

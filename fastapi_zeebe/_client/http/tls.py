@@ -15,13 +15,17 @@ class Certificates:
     """The private CA and the client certificate, and the TLS context that uses them.
 
     They are read and checked at once, so that a bad file fails start-up with a `ConfigurationError` that names it.
+
+    Attributes:
+        authority: The private CA as PEM text, or "".
+        identity: The client certificate and its key as PEM text, or "".
     """
 
     def __init__(self, settings: ZeebeSettings) -> None:
         key, passphrase = settings.mtls_key, settings.mtls_key_passphrase
         self._given_context = settings.ssl_context
         self._passphrase = passphrase.get_secret_value() if passphrase else ""
-        self._authority_name, self._authority = _pem("mtls_ca", settings.mtls_ca, "ca_path", settings.ca_path)
+        self._authority_name, self.authority = _pem("mtls_ca", settings.mtls_ca, "ca_path", settings.ca_path)
         certificate_name, certificate = _pem("mtls_cert", settings.mtls_cert, "mtls_cert_path", settings.mtls_cert_path)
         key_name, key_text = _pem(
             "mtls_key", key.get_secret_value() if key else None, "mtls_key_path", settings.mtls_key_path
@@ -29,11 +33,15 @@ class Certificates:
         self._identity_name = f"{certificate_name} with {key_name}"
         self._identity_file = settings.mtls_cert_path if not (settings.mtls_cert or key) else None
         self._key_file = settings.mtls_key_path
-        self._identity = f"{certificate}\n{key_text}" if certificate or key_text else ""
-        if self._authority or self._identity:
+        self.identity = f"{certificate}\n{key_text}" if certificate or key_text else ""
+        if self.authority or self.identity:
             if settings.ssl_context is not None:
                 raise ConfigurationError("ssl_context replaces ca_path and the mtls settings: set one or the other")
             self._load(ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
+
+    @property
+    def key_is_encrypted(self) -> bool:
+        return "BEGIN ENCRYPTED" in self.identity or "Proc-Type: 4,ENCRYPTED" in self.identity
 
     def context_for(self, url: str) -> ssl.SSLContext | None:
         """`None` for plain HTTP, since loading the system's certificates takes longer than the rest of start-up."""
@@ -47,12 +55,11 @@ class Certificates:
         return context
 
     def _load(self, context: ssl.SSLContext) -> ssl.SSLContext:
-        if self._authority:
+        if self.authority:
             with _as_configuration_error(f"{self._authority_name} holds no PEM certificate"):
-                context.load_verify_locations(cadata=self._authority)
-        if self._identity:
-            is_encrypted = "BEGIN ENCRYPTED" in self._identity or "Proc-Type: 4,ENCRYPTED" in self._identity
-            hint = ", or mtls_key_passphrase is wrong" if is_encrypted else ""
+                context.load_verify_locations(cadata=self.authority)
+        if self.identity:
+            hint = ", or mtls_key_passphrase is wrong" if self.key_is_encrypted else ""
             problem = f"{self._identity_name} is not a PEM certificate with its own key{hint}"
             with _as_configuration_error(problem), self._identity_files() as (certificate, key):
                 context.load_cert_chain(certificate, key, self._passphrase)
@@ -65,7 +72,7 @@ class Certificates:
             yield self._identity_file, self._key_file
             return
         with tempfile.TemporaryDirectory() as folder:
-            (path := Path(folder, "identity.pem")).write_text(self._identity)
+            (path := Path(folder, "identity.pem")).write_text(self.identity)
             yield path, None
 
 

@@ -1,6 +1,7 @@
 """One function for each gRPC call. Each reshapes its request, and runs the command that REST runs."""
 
 from collections.abc import AsyncIterator, Callable
+from inspect import isasyncgenfunction
 from typing import Any, NamedTuple, TypeVar
 
 from pydantic import ValidationError
@@ -26,6 +27,10 @@ class Call(NamedTuple):
     response: str
     intent: str
     """The command's name in the message of a rejection."""
+
+    @property
+    def is_stream(self) -> bool:
+        return isasyncgenfunction(self.handle)
 
 
 _Handler = TypeVar("_Handler", bound=Callable[[Service, Json], Any])

@@ -1,6 +1,5 @@
 """The gRPC server: it finds each call's function, and turns errors into Zeebe's status codes."""
 
-import inspect
 import logging
 from contextlib import aclosing
 from functools import partial
@@ -56,7 +55,7 @@ class _Handlers(grpc.GenericRpcHandler):
 
     def service(self, handler_call_details: Any) -> Any:
         method = handler_call_details.method
-        is_stream = method in CALLS and inspect.isasyncgenfunction(CALLS[method].handle)
+        is_stream = method in CALLS and CALLS[method].is_stream
         handler = grpc.unary_stream_rpc_method_handler if is_stream else grpc.unary_unary_rpc_method_handler
         return handler(partial(self._answer, method))
 
@@ -79,7 +78,7 @@ class _Handlers(grpc.GenericRpcHandler):
     async def _run(self, call: Call, request: bytes, context: Any) -> bytes | None:
         """Returns a single answer. A stream's answers are written as they come."""
         result = call.handle(self._service, decode(call.request, request))
-        if not inspect.isasyncgen(result):
+        if not call.is_stream:
             return encode(call.response, (await result if hasattr(result, "__await__") else result) or {})
         async with aclosing(result):
             async for answer in result:

@@ -25,6 +25,7 @@ class Poller:
     A stop lets an open poll run to its end, because the gateway would go on giving jobs to one that was cut.
 
     Attributes:
+        engine_has_backlog: The latest poll brought as many jobs as it asked for.
         backoff: The length of the pause after the latest poll, if that poll failed.
     """
 
@@ -35,7 +36,7 @@ class Poller:
         self._worker = worker
         self._alarm = Alarm(worker.clock)
         self._failures = self._early_answers = 0
-        self._engine_has_backlog = self._jobs_seem_old = self._is_overdue = False
+        self.engine_has_backlog = self._jobs_seem_old = self._is_overdue = False
         self._loops = asyncio.TaskGroup()
         self._current_loop: asyncio.Task[None] | None = None
         self._open_loops: set[asyncio.Task[None]] = set()
@@ -80,7 +81,7 @@ class Poller:
     async def _keep_polling(self) -> None:
         while not self._slots.stopping and self._is_current_loop:
             try:
-                credit = await self._slots.credit(backlog=self._engine_has_backlog)
+                credit = await self._slots.credit(backlog=self.engine_has_backlog)
                 if credit.jobs:
                     await self._poll(credit)
                 else:
@@ -112,7 +113,7 @@ class Poller:
         if self._failures:
             log.info("polls for %r work again", poll.type)
         self._failures, self.backoff, self._is_overdue = 0, 0, not self._is_current_loop and self._is_overdue
-        self._engine_has_backlog = len(jobs) >= poll.count
+        self.engine_has_backlog = len(jobs) >= poll.count
         if jobs:
             self._early_answers = 0
             self._jobs_seem_old = jobs[0].age > options.lease / 2

@@ -28,7 +28,7 @@ class Camunda8Jobs(Camunda8Base):
     def __init__(self, channel: Channel, settings: ZeebeSettings) -> None:
         super().__init__(channel, settings)
         self._worker_name = settings.worker_name
-        self._age = ActivationAge()
+        self.activation_age = ActivationAge()
 
     async def activate(self, poll: Poll) -> list[Job]:
         body: dict[str, Any] = {
@@ -56,7 +56,7 @@ class Camunda8Jobs(Camunda8Base):
         with expected():
             for item in answer["jobs"] or ():
                 try:
-                    age = self._age.of((item.get("deadline") or 0) / 1000 - poll.lease, sent, received)
+                    age = self.activation_age.of((item.get("deadline") or 0) / 1000 - poll.lease, sent, received)
                     jobs.append(read_job(item, poll.type, poll.fetch, age))
                 except (KeyError, TypeError, AttributeError):
                     log.error("a malformed job of type %r was left to its lease", poll.type)

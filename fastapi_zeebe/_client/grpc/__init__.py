@@ -1,0 +1,1 @@
+"""Job streams, which are the only thing that the library does over gRPC. It needs the `grpc` extra."""
