@@ -1,7 +1,7 @@
 """BPMN models as data.
 
 `read_bpmn` takes any well-formed model, finished or not. `check_deployable` then says whether Zeebe would deploy it
-and the embedded engine can run it. Attributes stay as written: one that starts with `=` is a FEEL expression.
+and the embedded engine can run it. Attributes stay as they are written: one that starts with `=` is a FEEL expression.
 """
 
 from fastapi_zeebe._embedded.bpmn.attributes import MAX_NAME_LENGTH

@@ -160,7 +160,7 @@ class Flow:
 
 @dataclass(eq=False, slots=True, repr=False)
 class Element:
-    """A process, or a node in one."""
+    """A process, or an activity, gateway or event in one."""
 
     id: str
     kind: Kind
@@ -210,7 +210,7 @@ class Element:
         return attributes.get(attribute, "") if attributes else ""
 
     def walk(self) -> Iterator[Element]:
-        """This element and all inside it, in document order."""
+        """This element and all the elements inside it, in document order."""
         yield self
         for child in self.children:
             yield from child.walk()

@@ -116,7 +116,7 @@ def _text(node: Node, child: str) -> str:
 
 
 def _reference(node: Node, attribute: str) -> str:
-    """An id that another element refers to, without the prefix that a qualified name may have."""
+    """The id that an attribute refers to, without its namespace prefix."""
     return node.get(attribute, "").rpartition(":")[2]
 
 
@@ -212,7 +212,7 @@ class _Reader:
         return element
 
     def _read_extensions(self, node: Node, element: Element) -> None:
-        element.extensions = {found.tag.removeprefix(ZEEBE): found.attrib for found in _extensions(node, "*")}
+        element.extensions = {child.tag.removeprefix(ZEEBE): child.attrib for child in _extensions(node, "*")}
         if not element.extensions:
             return
         # Zeebe deploys a task definition that is left over on any other element, and makes no job of it.

@@ -1,4 +1,4 @@
-"""DMN decisions: reading a file, and evaluating what it holds."""
+"""Reads DMN files, and evaluates their decisions."""
 
 from fastapi_zeebe._embedded.dmn.graph import Decision, DecisionGraph
 from fastapi_zeebe._embedded.dmn.reader import read_dmn

@@ -1,4 +1,4 @@
-"""The decisions of one file, and how one is evaluated after all that it requires."""
+"""Evaluates a decision after the decisions that it requires."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -22,7 +22,7 @@ _CHECKED_TYPES = {
 
 
 def check_type(value: Any, type_ref: str) -> Any:
-    """Camunda checks the simple types only, and takes null for any."""
+    """Raise `Failure` if the value has another type. As in Camunda, only simple types are checked, and null passes."""
     name = type_ref.removeprefix("feel:")
     if value is not None and name in _CHECKED_TYPES and kind(value).removeprefix("local ") != _CHECKED_TYPES[name]:
         raise Failure(f"expected '{name}' but found {kind(value)}")
@@ -31,7 +31,7 @@ def check_type(value: Any, type_ref: str) -> Any:
 
 @dataclass(frozen=True, slots=True)
 class Definition:
-    """What a decision can require. On its own, a business knowledge model, whose value is a function."""
+    """A business knowledge model, whose value is a function, or the base of a `Decision`. Decisions require both."""
 
     id: str
     name: str
@@ -43,21 +43,25 @@ class Definition:
 
 @dataclass(frozen=True, slots=True)
 class Decision(Definition):
+    """A decision."""
+
     kind: str
     type_ref: str
     version_tag: str | None
 
 
 class DecisionGraph:
+    """The decisions and business knowledge models of one DMN file."""
+
     def __init__(self, id: str, name: str, namespace: str, definitions: dict[str, Definition]) -> None:
         self.id = id
         self.name = name
         self.namespace = namespace
-        self.decisions = {key: found for key, found in definitions.items() if isinstance(found, Decision)}
+        self.decisions = {key: node for key, node in definitions.items() if isinstance(node, Decision)}
         self._definitions = definitions
 
     def evaluate(self, decision_id: str, variables: Mapping[str, Any], *, now: datetime | None = None) -> Evaluation:
-        """Evaluate a decision, and once each those that it requires. A failure is reported, not raised."""
+        """Evaluate a decision, and each one that it requires once. A failure is returned, not raised."""
         evaluated: list[EvaluatedDecision] = []
         try:
             if decision_id not in self.decisions:

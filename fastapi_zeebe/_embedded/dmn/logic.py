@@ -27,7 +27,7 @@ _NOT_LOGIC = frozenset(
 
 @dataclass(frozen=True, slots=True)
 class Place:
-    """Where in the file an element stands."""
+    """The position of an element in the file, for error messages."""
 
     owner: str
     """The decision or business knowledge model, as an error names it."""
@@ -153,7 +153,7 @@ def _relation(element: Element, place: Place) -> Code:
 
 
 def compile_function(element: Element | None, place: Place) -> Code:
-    """A function definition. Camunda takes a business knowledge model without one for a function that gives null."""
+    """A function definition. In Camunda, a business knowledge model without one is a function that gives null."""
     if element is None:
         return function_of((), constant(None))
     if element.get("kind", "FEEL") != "FEEL":

@@ -1,4 +1,4 @@
-"""A DMN file to a graph of decisions."""
+"""Reads a DMN file into a graph of decisions."""
 
 import re
 from graphlib import CycleError, TopologicalSorter

@@ -1,4 +1,4 @@
-"""What an evaluation reports. Every value here is plain JSON."""
+"""The results of evaluating a decision. Every value here is plain JSON."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,6 +15,8 @@ class EvaluatedValue:
 
 @dataclass(frozen=True, slots=True)
 class MatchedRule:
+    """A rule of a decision table that matched."""
+
     id: str
     index: int
     """Its row in the table, from 1."""
@@ -23,6 +25,8 @@ class MatchedRule:
 
 @dataclass(slots=True)
 class EvaluatedDecision:
+    """The result of one decision, and the rules that gave it."""
+
     id: str
     name: str
     kind: str
@@ -34,6 +38,8 @@ class EvaluatedDecision:
 
 @dataclass(frozen=True, slots=True)
 class Evaluation:
+    """The result of a decision, with those of the decisions that it requires."""
+
     output: Any
     evaluated: list[EvaluatedDecision]
     """Required decisions come first. A failed decision is the last."""

@@ -27,6 +27,8 @@ def _numbers(values: list[Any]) -> list[Any]:
 
 @dataclass(frozen=True, slots=True)
 class Input:
+    """An input column."""
+
     id: str
     label: str
     expression: Code
@@ -34,6 +36,8 @@ class Input:
 
 @dataclass(frozen=True, slots=True)
 class Output:
+    """An output column."""
+
     id: str
     label: str
     name: str
@@ -48,6 +52,8 @@ class Output:
 
 @dataclass(frozen=True, slots=True)
 class Rule:
+    """A row of a table."""
+
     id: str
     index: int
     tests: list[Code]
@@ -59,6 +65,8 @@ class Rule:
 
 @dataclass(frozen=True, slots=True)
 class _Hit:
+    """A rule that matched, with its outputs."""
+
     rule: Rule
     values: list[Any]
     result: Any
@@ -66,6 +74,8 @@ class _Hit:
 
 @dataclass(frozen=True, slots=True)
 class Table:
+    """A compiled decision table."""
+
     inputs: list[Input]
     outputs: list[Output]
     rules: list[Rule]

@@ -1,4 +1,4 @@
-"""The engine's time, and what is due when."""
+"""The engine's clock, and the alarms that are set on it."""
 
 import heapq
 import itertools
@@ -7,15 +7,15 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MILLISECOND = timedelta(milliseconds=1)
+MILLISECOND = timedelta(milliseconds=1)
 
 
 def to_datetime(milliseconds: int) -> datetime:
-    return _EPOCH + milliseconds * _MILLISECOND
+    return _EPOCH + milliseconds * MILLISECOND
 
 
 def to_milliseconds(moment: datetime) -> int:
-    return (moment - _EPOCH) // _MILLISECOND
+    return (moment - _EPOCH) // MILLISECOND
 
 
 class Alarm:
@@ -29,13 +29,13 @@ class Alarm:
 
 
 class Clock:
-    """Real time plus an offset, or a pinned instant."""
+    """A clock that shows real time plus an offset, or stands still at a pinned instant."""
 
     def __init__(self) -> None:
         self.offset = 0
         self.pinned: int | None = None
         self.ringing: int | None = None
-        """While an alarm is handled, time stands at its due date, so that what it schedules counts from there."""
+        """The due date of the alarm being handled. Time stands there, so that new timers count from it."""
         self._alarms: list[tuple[int, int, Alarm]] = []
         self._order = itertools.count()
         self._cancelled = 0
@@ -77,7 +77,7 @@ class Clock:
         return alarms[0][0] if alarms else None
 
     def pop(self) -> Callable[[], None]:
-        """Take the action of the alarm that `next_due` has just announced."""
+        """Remove the earliest alarm, and return its action. Call `next_due` first, which drops cancelled ones."""
         alarm = heapq.heappop(self._alarms)[2]
         action, alarm.action = alarm.action, None
         assert action is not None

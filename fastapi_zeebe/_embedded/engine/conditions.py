@@ -60,7 +60,7 @@ class Conditions:
             if subscription.token is not None
             and any(_affects(change, subscription, subscription.token) for change in changes)
         ]
-        for subscription, token in sorted(affected, key=lambda pair: len(list(pair[1].scopes()))):
+        for subscription, token in sorted(affected, key=lambda pair: len(pair[1].scopes())):
             self._check(subscription, token)
 
     def _check(self, subscription: Subscription, token: Token) -> None:

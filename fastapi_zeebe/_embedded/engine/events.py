@@ -42,7 +42,7 @@ class Events:
             self.watch(scope, scope.element.event_sub_process_starts)
 
     def watch(self, token: Token, catches: Iterable[Element]) -> None:
-        """Subscribe to all of them, or to none if an expression fails."""
+        """Subscribe to all the catch events, or to none if an expression fails."""
         definition = token.instance.definition
         subscriptions = [self.prepare(catch, definition, token) for catch in catches if catch.event.kind in AWAITED]
         token.subscriptions += tuple(subscriptions)
@@ -121,7 +121,7 @@ class Events:
         if due is None:
             return
         if due <= clock.now() and subscription.token is not None:
-            # As a step, a loop through such a timer is counted like any other loop that never waits.
+            # Fire it as a step, so that a loop through a timer that is already due counts as a loop that never waits.
             self._runtime.schedule(lambda _: self._ring(subscription), subscription.token)
         else:
             subscription.alarm = clock.at(max(due, clock.now()), partial(self._ring, subscription))
@@ -174,7 +174,7 @@ class Events:
             start_sub_process(token)
 
     def _catch_groups(self, thrower: Token) -> Iterable[tuple[Token, list[Element]]]:
-        """From the inside out, and on into the calling process."""
+        """The catch events around a token, innermost first, including those of the calling processes."""
         token: Token | None = thrower
         while token is not None:
             if token.phase is Phase.ACTIVE:
@@ -193,6 +193,7 @@ class Events:
         return None
 
     def uncaught(self, thrower: Token, what: str) -> str:
+        """The message of the incident for an error that nothing catches."""
         catches = [catch for _, group in self._catch_groups(thrower) for catch in group]
         codes = ", ".join(dict.fromkeys(catch.event.code for catch in catches if catch.event.kind is EventKind.ERROR))
         available = f"Available error events are [{codes}]" if codes else "No error events are available in the scope."
@@ -213,7 +214,7 @@ class Events:
         scope.compensations += [(child, event) for event in events]
 
     def compensate(self, thrower: Token) -> None:
-        """Run the handlers of what has completed in the thrower's scope, each once, and then complete the thrower."""
+        """Run the handler of each completed activity in the thrower's scope, and then complete the thrower."""
         scopes = [thrower.scope]
         if thrower.scope.kind is Kind.EVENT_SUB_PROCESS:
             scopes.append(thrower.scope.scope)

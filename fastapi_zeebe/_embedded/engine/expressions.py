@@ -6,7 +6,6 @@ An attribute that starts with `=` is FEEL. Any other is a number if it looks lik
 from __future__ import annotations
 
 import re
-from collections import ChainMap
 from decimal import Decimal
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
@@ -75,19 +74,20 @@ class Expressions:
         """The result as a FEEL value, in which a date is still a date."""
         if not source.startswith("="):
             return _static_value(source)
-        expression, now = compiled(source), to_datetime(self._runtime.clock.now())
+        expression = compiled(source)
+        now = to_datetime(self._runtime.clock.now()) if expression.reads_clock else None
         try:
             return expression.evaluate(self._variables(expression, scope, extra), now=now, warnings=warnings)
         except FeelError as error:
             raise _failed(source, error, error_type) from None
 
-    def _variables(self, expression: Expression, scope: Scope, extra: Variables | None) -> ChainMap[str, Any]:
-        variables = scope.visible_variables() if isinstance(scope, Token) else ChainMap()
-        if extra:
-            variables.maps.insert(0, extra)
-        if "camunda" in expression.names and self._runtime.minor_version >= 9:
-            variables.maps.append({"camunda": self._camunda_context(expression, scope)})
-        return variables
+    def _variables(self, expression: Expression, scope: Scope, extra: Variables | None) -> Variables:
+        """Only those that the expression names, which is quicker than a view of every scope."""
+        names = expression.names
+        variables = scope.copy_variables(names) if names and isinstance(scope, Token) else {}
+        if "camunda" in names and self._runtime.minor_version >= 9:
+            variables.setdefault("camunda", self._camunda_context(expression, scope))
+        return variables | extra if extra else variables
 
     def _camunda_context(self, expression: Expression, scope: Scope) -> Variables:
         definition = scope.instance.definition if isinstance(scope, Token) else scope

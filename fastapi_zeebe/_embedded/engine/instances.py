@@ -18,6 +18,8 @@ _NO_ENTRY = (Kind.PROCESS, Kind.START_EVENT, Kind.BOUNDARY_EVENT)
 
 
 class Instances:
+    """The process instances of one engine."""
+
     def __init__(self, runtime: Runtime) -> None:
         self.by_key: dict[int, Instance] = {}
         self.watchers: list[Callable[[Instance], None]] = []
@@ -26,7 +28,7 @@ class Instances:
         self._ended: deque[Instance] = deque()
 
     def create(self, definition: Definition, variables: Mapping[str, Any], caller: Token | None = None) -> Instance:
-        """An instance whose root token has not been scheduled yet."""
+        """Create an instance without starting it."""
         runtime, key = self._runtime, self._runtime.new_key()
         instance = self.by_key[key] = Instance(key, definition, caller, root_key=key)
         behavior = runtime.behaviors.of(Kind.PROCESS, definition.process)
@@ -113,7 +115,7 @@ class Instances:
 
 
 def find_element(definition: Definition, element_id: str) -> Element:
-    element = next((found for found in definition.process.walk() if found.id == element_id), None)
+    element = next((element for element in definition.process.walk() if element.id == element_id), None)
     if element is None:
         raise InvalidArgument(
             f"Expected to find an element with id '{element_id}' in '{definition.id}', but none exists"

@@ -15,7 +15,7 @@ _TASK = Element("lone-task", Kind.SERVICE_TASK, parent=_PROCESS)
 
 
 def lone_token(runtime: Runtime, variables: Variables, tenant_id: str, business_id: str | None, kind: str) -> Token:
-    """A waiting task in an instance of its own, whose process is not deployed."""
+    """Create a token that waits at a task, in an instance of its own whose process is not deployed."""
     if kind not in JOB_KINDS:
         raise InvalidArgument(f"Expected a job kind out of {list(JOB_KINDS)}, but got '{kind}'")
     no_file: dict[str, Any] = {"resource_name": "", "content": b"", "xml": ""}
@@ -31,6 +31,7 @@ def lone_token(runtime: Runtime, variables: Variables, tenant_id: str, business_
 
 
 def listener_facts(kind: str, event: str | None, user_task: Mapping[str, Any], task_key: int) -> dict[str, Any]:
+    """The extra fields of a listener's job, with defaults for those that a test leaves out."""
     if kind == "EXECUTION_LISTENER":
         return {"listener_event": (event or "start").upper()}
     if kind != "TASK_LISTENER":

@@ -1,4 +1,4 @@
-"""Messages: correlation, the buffer, and the rule of one instance for each key at a start event."""
+"""Publishes and correlates messages. A start event runs only one instance at a time for each correlation key."""
 
 from __future__ import annotations
 
@@ -19,16 +19,20 @@ Address = tuple[str, str, str]
 
 @dataclass(eq=False, slots=True)
 class Message:
+    """A published message."""
+
     key: int
     address: Address
     variables: Variables
     id: str | None = None
     business_id: str | None = None
     reached: dict[str, Instance] = field(default_factory=dict)
-    """By process id: a message reaches each process once."""
+    """The instances that it was correlated to, by process id. A message reaches each process once."""
 
 
 class Messages:
+    """The buffered messages and the open message subscriptions of one engine."""
+
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._waiting: dict[Address, dict[str, OrderedDict[Subscription, None]]] = {}
@@ -79,7 +83,7 @@ class Messages:
             self._started.add(lock)
 
     def release_start(self, instance: Instance) -> None:
-        """The instance has ended, so the oldest message that it held back may start the next."""
+        """After an instance ends, let the oldest buffered message with its correlation key start the next one."""
         tenant_id, key = instance.tenant_id, instance.start_correlation_key
         self._started.discard((tenant_id, instance.process_id, key))
         latest = self._runtime.repository.processes.latest(tenant_id, instance.process_id)

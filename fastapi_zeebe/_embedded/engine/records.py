@@ -6,7 +6,7 @@ Scopes share the values of their variables, so nothing may change a value in pla
 from __future__ import annotations
 
 from collections import ChainMap, Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 from functools import lru_cache
@@ -26,7 +26,7 @@ Step = Callable[["Token"], None]
 
 @dataclass(eq=False, slots=True, kw_only=True)
 class Resource:
-    """One version of something deployed."""
+    """One version of a deployed process, decision, form or file."""
 
     key: int
     id: str
@@ -70,6 +70,8 @@ class Requirements(Resource):
 
 @dataclass(eq=False, slots=True, kw_only=True)
 class Decision(Resource):
+    """A deployed decision."""
+
     name: str
     requirements: Requirements
 
@@ -85,6 +87,8 @@ class File(Resource):
 
 
 class HistoryEntry(NamedTuple):
+    """One step in the history of an instance."""
+
     event: Literal["activated", "completed", "terminated", "taken"]
     element_id: str
     """The id of a sequence flow for `taken`."""
@@ -97,7 +101,7 @@ history_entry = lru_cache(maxsize=4096)(HistoryEntry)
 
 
 def appended(items: Sequence[_T], item: _T) -> list[_T]:
-    """`items` with one more: the same list, or a new one in place of an empty tuple."""
+    """Append to a list that starts as an empty tuple, and return the list."""
     grown = items if isinstance(items, list) else list(items)
     grown.append(item)
     return grown
@@ -105,7 +109,7 @@ def appended(items: Sequence[_T], item: _T) -> list[_T]:
 
 @dataclass(eq=False, slots=True, repr=False)
 class Instance:
-    """A process instance. Its lists keep what has ended, too."""
+    """A process instance. Its lists also keep the tokens, jobs and incidents that have ended."""
 
     key: int
     definition: Definition
@@ -121,7 +125,7 @@ class Instance:
     history: list[HistoryEntry] = field(default_factory=list)
     tokens: list[Token] = field(default_factory=list)
     jobs: list[Job] = field(default_factory=list)
-    # Most instances have none of these, and the garbage collector would go over four empty lists for each.
+    # These start as tuples: most instances have none, and empty lists would slow the garbage collector.
     incidents: Sequence[Incident] = ()
     user_tasks: Sequence[UserTask] = ()
     message_subscriptions: Sequence[Subscription] = ()
@@ -147,7 +151,7 @@ class Instance:
 
     @property
     def variables(self) -> Variables:
-        """Those of the root scope."""
+        """The variables of the root scope."""
         return self.root.variables
 
     @property
@@ -161,6 +165,8 @@ class Instance:
 
 
 class Phase(Enum):
+    """The stage of its life that a token is in."""
+
     ACTIVATING = auto()
     ACTIVE = auto()
     COMPLETING = auto()
@@ -198,12 +204,14 @@ class Token:
     subscriptions: tuple[Subscription, ...] = ()
     incidents: tuple[Incident, ...] = ()
     chosen_flows: list[Flow] | None = None
-    """The flows to leave by, where that is not all of them."""
+    """The flows that a gateway has chosen. Other elements take all their flows."""
     after_termination: Callable[[], None] | None = None
     compensating: Token | None = None
     """The throw event that waits for this compensation handler."""
+    is_iteration = False
+    """It is one run of a multi-instance activity, so its parent is the activity's body."""
     index = 0
-    """Its position in a multi-instance body."""
+    """An iteration's position in its body."""
     progress: Any = None
     """Whatever its behaviour needs to remember."""
     variable_keys: dict[str, int] | None = None
@@ -213,7 +221,9 @@ class Token:
     when_empty: Step | None = None
     joins: dict[Element, Counter[Flow]] | None = None
     compensations: list[tuple[Element, Element]] | None = None
-    """For each completed activity that can be undone: the child of this scope that it is or was in, and its event."""
+    """The completed activities that can be compensated. Each pair is the child of this scope that is or contains the
+    activity, and the activity's compensation boundary event.
+    """
     steps = 0
     steps_counted_in = 0
 
@@ -244,28 +254,28 @@ class Token:
         assert self.parent is not None
         return self.parent
 
-    @property
-    def is_iteration(self) -> bool:
-        return self.parent is not None and self.parent.kind is Kind.MULTI_INSTANCE_BODY
-
-    def scopes(self) -> Iterator[Token]:
+    def scopes(self) -> list[Token]:
         """This token and those around it, as far as its own process."""
-        token = self
-        while token.kind is not Kind.PROCESS:
-            yield token
-            token = token.scope
-        yield token
+        token, root, scopes = self, self.instance.root, [self]
+        while token is not root and token.parent is not None:
+            token = token.parent
+            scopes.append(token)
+        return scopes
 
     def visible_variables(self) -> ChainMap[str, Any]:
         return ChainMap(*[scope.variables for scope in self.scopes() if scope.variables])
 
-    def copy_variables(self, names: list[str] | None = None) -> Variables:
+    def copy_variables(self, names: Collection[str] | None = None) -> Variables:
         """All visible variables, or those of them that are named."""
         found: Variables = {}
-        for scope in reversed([*self.scopes()]):
+        for scope in reversed(self.scopes()):
             local = scope.variables
-            if local:
-                found.update({name: local[name] for name in names if name in local} if names else local)
+            if not names:
+                found.update(local)
+            elif local:
+                for name in names:
+                    if name in local:
+                        found[name] = local[name]
         return found
 
     def set_local(self, variables: Mapping[str, Any]) -> None:
@@ -280,8 +290,8 @@ class Token:
 
         As in Zeebe, a scope that already has the same value does not stop a variable from going further up.
         """
-        scopes = [scope for scope in self.scopes() if scope.variables or scope.kind is Kind.PROCESS]
-        root = scopes.pop()
+        *inner, root = self.scopes()
+        scopes = [scope for scope in inner if scope.variables and not scope.variables.keys().isdisjoint(variables)]
         if not scopes:
             root.set_local(variables)
             return
@@ -315,6 +325,8 @@ class VariableChange(NamedTuple):
 
 
 class JobState(StrEnum):
+    """The state of a job, which decides the commands that it takes."""
+
     ACTIVATABLE = "ACTIVATABLE"
     ACTIVATED = "ACTIVATED"
     BACKING_OFF = "BACKING_OFF"
@@ -327,7 +339,7 @@ class JobState(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Report:
-    """What a worker said about a job."""
+    """A worker's report on a job: a completion, a failure or a BPMN error."""
 
     kind: Literal["completed", "failed", "error"]
     variables: Variables
@@ -341,6 +353,8 @@ class Report:
 
 @dataclass(eq=False, slots=True, repr=False)
 class Job:
+    """A job. `then` continues its token when the job is completed."""
+
     key: int
     type: str
     token: Token
@@ -352,7 +366,7 @@ class Job:
     listener_event: str = "UNSPECIFIED"
     priority: int = 0
     user_task: Variables | None = None
-    """What a task listener is told about its task, with the REST API's field names."""
+    """For a task listener, the details of its user task, with the REST API's field names."""
     check: Callable[[Variables], None] | None = None
     """Rejects a completion whose result the element cannot use."""
     state: JobState = JobState.ACTIVATABLE
@@ -363,12 +377,12 @@ class Job:
     lease_token: str | None = None
     deliveries: int = 0
     report: Report | None = None
-    """The latest."""
+    """The latest report."""
     updated: int = 0
     ended: int | None = None
     alarm: Alarm | None = None
     place: int = 0
-    """Which entry of the queue stands for it now."""
+    """The number of its current entry in the queue. Entries with another number are stale."""
 
     def __repr__(self) -> str:
         return f"<Job {self.key} of type {self.type}: {self.state}>"
@@ -383,11 +397,11 @@ class Job:
 
     @property
     def variables(self) -> Variables:
-        """All that a worker could fetch now."""
+        """All the variables that a worker could fetch now."""
         return self.fetch(None)
 
     def fetch(self, names: list[str] | None) -> Variables:
-        """A task listener also sees the variables that its transition is about to write."""
+        """The named variables, or all. A task listener also sees those that its transition is about to write."""
         found, task = self.token.copy_variables(names), self.token.user_task
         if task is not None and task.transition is not None:
             found.update({name: new for name, new in task.transition.variables.items() if not names or name in names})
@@ -396,6 +410,8 @@ class Job:
 
 @dataclass(eq=False, slots=True)
 class Incident:
+    """An incident. Resolving it offers its `job` again, or runs the step `retry`."""
+
     key: int
     error_type: str
     message: str
@@ -412,6 +428,8 @@ class Incident:
 
 @dataclass(eq=False, slots=True)
 class UserTask:
+    """A Camunda user task."""
+
     key: int
     token: Token
     created: int
@@ -440,7 +458,7 @@ class Transition:
     variables: Variables = field(default_factory=dict)
     open: bool = True
     rejection: str | None = None
-    """Why it did not happen: a listener denied it, or the task was cancelled."""
+    """Why the change was not made: a listener denied it, or the task was cancelled."""
     on_end: list[Callable[[], None]] = field(default_factory=list)
 
 

@@ -1,4 +1,4 @@
-"""What is deployed, in its versions."""
+"""Deployed resources and their versions."""
 
 from __future__ import annotations
 
@@ -35,13 +35,15 @@ _BOUND = {
 
 @dataclass(frozen=True, slots=True)
 class Deployment:
+    """The result of a deployment."""
+
     key: int
     tenant_id: str
     resources: list[Resource]
 
 
 class Versions(Generic[R]):
-    """Resources of one sort. A deleted one stays, marked, so that its version number is not used again."""
+    """The versions of one kind of resource. A deleted one is kept, so that its version number is not used again."""
 
     def __init__(self) -> None:
         self.by_key: dict[int, R] = {}

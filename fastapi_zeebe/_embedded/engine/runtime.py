@@ -1,4 +1,4 @@
-"""The life of a token, the same for every kind of element, and the queue that its steps run from.
+"""The steps that every token goes through, and the queue that runs them.
 
     activate: input mappings, start listeners, event subscriptions, then the behaviour's `start`
     complete: output mappings, end listeners, then the behaviour's `leave`
@@ -75,7 +75,7 @@ class Runtime:
         self.conditions = Conditions(self)
         self.behaviors = Behaviors(self)
         self.revision = 0
-        """Grows with each command and each alarm."""
+        """A counter that grows with each command and each alarm."""
         self.on_change: Callable[[Instance | None], None] = lambda instance: None
         """Told of each instance that a command changes. `None` stands for the deployed resources."""
         self._queue: deque[tuple[Step, Token, Phase]] = deque()
@@ -87,7 +87,7 @@ class Runtime:
         self.on_change(token.instance)
 
     def drain(self) -> None:
-        """Run until every token waits."""
+        """Run the queued steps until every token waits."""
         queue = self._queue
         while queue:
             step, token, phase = queue.popleft()
@@ -105,14 +105,14 @@ class Runtime:
             raise _endless(limits.MAX_STEPS, "in all")
 
     def count_step(self, scope: Token | None) -> None:
-        """Stop a loop that never waits: quickly within one scope, and in the end across scopes and instances."""
+        """Raise `Stuck` for a loop that never waits. One scope has a low limit, and all scopes together a high one."""
         self.check_room(0)
         if scope is None:
             self._roots_made += 1
             if self._roots_made > limits.MAX_STEPS_IN_SCOPE:
                 raise _endless(limits.MAX_STEPS_IN_SCOPE, "that each started a process instance")
             return
-        if scope.kind is Kind.MULTI_INSTANCE_BODY:
+        if scope.element.multi_instance and not scope.is_iteration:
             return
         if scope.steps_counted_in != self.revision:
             scope.steps_counted_in, scope.steps = self.revision, 0
@@ -150,15 +150,17 @@ class Runtime:
     # Activation
 
     def new_token(self, element: Element, scope: Token) -> Token:
-        repeats = element.multi_instance and scope.kind is not Kind.MULTI_INSTANCE_BODY
-        kind = Kind.MULTI_INSTANCE_BODY if repeats else element.kind
+        is_iteration = scope.element is element
+        kind = Kind.MULTI_INSTANCE_BODY if element.multi_instance and not is_iteration else element.kind
         token = Token(self.new_key(), element, kind, self.behaviors.of(kind, element), scope.instance, scope)
+        if is_iteration:
+            token.is_iteration = True
         scope.children[token.key] = token
         self._tokens_made += 1
         return token
 
     def enter(self, element: Element, scope: Token) -> Token:
-        """Send a new token to an element. It moves only after the caller, which may still give it variables."""
+        """Create a token at an element. It is activated in a later step, so the caller can still give it variables."""
         token = self.new_token(element, scope)
         self.schedule(self.activate, token)
         return token
@@ -179,7 +181,7 @@ class Runtime:
         self.record_start(token)
         self.count_step(token.parent)
         element = token.element
-        if token.kind is Kind.MULTI_INSTANCE_BODY:
+        if element.multi_instance and not token.is_iteration:
             self.run_listeners(token, "beforeAll", self._start)
             return
         if element.inputs:
@@ -192,7 +194,8 @@ class Runtime:
     def _start(self, token: Token) -> None:
         token.phase = Phase.ACTIVE
         try:
-            self.events.watch_boundary(token)
+            if token.element.boundary_events:
+                self.events.watch_boundary(token)
             token.behavior.start(token)
         except Stuck as stuck:
             self.events.close_all(token)
@@ -213,7 +216,7 @@ class Runtime:
         self.complete(token, report.variables)
 
     def _complete(self, token: Token) -> None:
-        if token.kind is Kind.MULTI_INSTANCE_BODY:
+        if token.element.multi_instance and not token.is_iteration:
             self._leave(token)
             return
         if token.element.outputs or token.payload:
@@ -244,7 +247,7 @@ class Runtime:
             token.instance.history.append(event)
         if token.parent is not None:
             del token.parent.children[token.key]
-        if token.kind is Kind.PROCESS:
+        if token is token.instance.root:
             self.instances.ended(token.instance)
 
     def _child_ended(self, scope: Token, child: Token) -> None:
@@ -265,7 +268,7 @@ class Runtime:
     # Termination
 
     def terminate(self, token: Token, then: Callable[[], None] | None = None) -> None:
-        """Stop a token and all inside it at once. They end later, since listeners may have to run first."""
+        """Start to terminate a token and all inside it. They end in later steps, since listeners may run first."""
         stack = [token]
         while stack:
             current = stack.pop()
@@ -312,16 +315,17 @@ class Runtime:
     def _release(self, token: Token) -> None:
         if token.job is not None:
             self.jobs.cancel(token.job)
-        self.events.close_all(token)
+        if token.subscriptions:
+            self.events.close_all(token)
         for incident in token.incidents:
             self.close_incident(incident)
 
     # Execution listeners
 
     def run_listeners(self, token: Token, event: str, then: Step) -> None:
-        """Make a job of each listener for the event, one after another, and then go on."""
+        """Run a job for each listener of the event, one after another, and then the step `then`."""
         if token.element.execution_listeners:
-            listeners = [found for found in token.element.execution_listeners if found.event_type == event]
+            listeners = [listener for listener in token.element.execution_listeners if listener.event_type == event]
             self.schedule(partial(self._run_listener, listeners, 0, then), token)
             return
         try:

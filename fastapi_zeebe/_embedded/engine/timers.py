@@ -8,8 +8,9 @@ from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from typing import Any
 
-from fastapi_zeebe._embedded.engine.clock import to_datetime, to_milliseconds
+from fastapi_zeebe._embedded.engine.clock import MILLISECOND, to_datetime, to_milliseconds
 from fastapi_zeebe._embedded.engine.cron import Cron
+from fastapi_zeebe._embedded.engine.limits import LAST_MILLISECOND
 from fastapi_zeebe._embedded.feel import Period, temporal
 
 EXPECTED = {
@@ -69,7 +70,7 @@ def due_dates(kind: str, definition: Any, now: int) -> Iterator[int]:
         if kind == "timeDate":
             return iter((to_milliseconds(to_moment(definition)),))
         if kind == "timeDuration":
-            return itertools.islice(_to_interval(definition).due_dates(to_datetime(now)), 1)
+            return _once(_to_interval(definition), now)
         return _cycle(definition, to_datetime(now))
     except (ValueError, OverflowError):
         raise ValueError(f"expected {EXPECTED[kind]}") from None
@@ -85,6 +86,13 @@ def to_moment(value: Any) -> datetime:
     moment = datetime.fromisoformat(match["moment"].upper())
     zone = temporal.parse_zone(match["zone"]) if match["zone"] else temporal.fixed_zone(temporal.offset_of(moment))
     return moment.astimezone(zone)
+
+
+def _once(interval: _Interval, now: int) -> Iterator[int]:
+    if interval.months or interval.days or interval.start:
+        return itertools.islice(interval.due_dates(to_datetime(now)), 1)
+    due = now + interval.elapsed // MILLISECOND
+    return iter((due,) if due <= LAST_MILLISECOND else ())
 
 
 def _to_interval(value: Any) -> _Interval:

@@ -18,7 +18,7 @@ _DENIABLE = ("ASSIGNING", "UPDATING", "COMPLETING")
 
 
 def _given(changes: Variables | None) -> Variables:
-    """Null leaves an attribute alone, and an empty string clears it."""
+    """The attributes to change. Null leaves an attribute alone, and an empty string clears it."""
     return {name: None if value == "" else value for name, value in (changes or {}).items() if value is not None}
 
 
@@ -34,6 +34,8 @@ def check_listener_report(job: Job, report: Report) -> None:
 
 
 class UserTasks:
+    """The Camunda user tasks of one engine."""
+
     def __init__(self, runtime: Runtime) -> None:
         self.by_key: dict[int, UserTask] = {}
         self._runtime = runtime

@@ -56,13 +56,13 @@ def _context(compile: Compiler, *nodes: Node) -> Code:
     earlier: set[str] = set()
     for node in nodes:
         key, value = node.children
-        entries.append((str(key), compile.binding(earlier & words_in(value))(value)))
+        entries.append((str(key), compile.binding(earlier & names_in(value))(value)))
         earlier.add(str(key))
     return context_of(entries)
 
 
 def context_of(entries: list[tuple[str, Code]]) -> Code:
-    """Each entry sees those before it."""
+    """Compile a context, in which each entry sees the entries before it."""
 
     def evaluate(run: Run, scope: Scope) -> Any:
         context, inner = {}, dict(scope)
@@ -73,7 +73,7 @@ def context_of(entries: list[tuple[str, Code]]) -> Code:
     return evaluate
 
 
-def words_in(node: Node) -> set[str]:
+def names_in(node: Node) -> set[str]:
     """Every name and `?` that is read anywhere in the tree."""
     return {str(inner.children[0]) for inner in node.iter_subtrees() if inner.data in ("name", "input")}
 

@@ -1,4 +1,4 @@
-"""A syntax tree to closures. Each kind of node has one function in a sibling module, named as in the grammar."""
+"""Compiles a syntax tree to closures. Sibling modules register one function for each rule of the grammar."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
@@ -24,7 +24,7 @@ def compiles(*kinds: str) -> Callable[[Rule], Rule]:
 
 @dataclass(frozen=True, slots=True)
 class Compiler:
-    """A place in an expression: what is bound there, and where to note the variables that are read."""
+    """The compiler at one place in an expression. It knows the names bound there, and collects the variables read."""
 
     bound: frozenset[str] = frozenset()
     in_filter: bool = False

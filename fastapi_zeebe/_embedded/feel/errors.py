@@ -1,4 +1,4 @@
-"""The ways in which an expression or a decision goes wrong, and the limits that keep either from running away."""
+"""The errors of expressions and decisions, and the limits on their size and cost."""
 
 MAX_SOURCE_LENGTH = 100_000
 MAX_NESTING = 100
@@ -25,7 +25,7 @@ class DmnError(ValueError):
 
 
 class Failure(Exception):
-    """An operation whose result is null. Its text becomes a warning, so it names types and never values."""
+    """An operation failed, and its result is null. The text becomes a warning, so it names types and never values."""
 
     def __init__(self, message: str, code: str = "INVALID_TYPE") -> None:
         super().__init__(message)

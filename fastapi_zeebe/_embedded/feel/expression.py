@@ -17,11 +17,15 @@ from fastapi_zeebe._embedded.feel.values import Function, to_decimal
 
 @dataclass(frozen=True, slots=True)
 class Expression:
+    """A compiled FEEL expression."""
+
     source: str
     names: frozenset[str]
     """The top-level variables that it may read."""
     filter_names: frozenset[str]
-    """Those of `names` that stand only inside filters, where they may as well be fields of the list's items."""
+    """The names that appear only inside filters, where they may be fields of the list's items instead."""
+    reads_clock: bool
+    """It may call `now()` or `today()`."""
     code: Code = field(repr=False, compare=False)
 
     def evaluate(
@@ -42,6 +46,8 @@ class Expression:
 
 @dataclass(frozen=True, slots=True)
 class UnaryTests:
+    """A compiled input cell of a decision table."""
+
     source: str
     code: Code = field(repr=False, compare=False)
 
@@ -53,7 +59,7 @@ class UnaryTests:
 def execute(code: Code, run: Run, scope: Scope) -> Any:
     try:
         result = code(run, scope)
-    except RecursionError:  # Each limit fits Python's stack, but calls times nesting may not.
+    except RecursionError:  # Each limit alone fits Python's stack, but deep calls of a deeply nested body may not.
         raise FeelError("Calls and expressions together are nested deeper than the limit of the stack") from None
     return to_decimal(result) if type(result) is float else result
 
@@ -76,7 +82,8 @@ def parse(source: str) -> Expression:
         return compile(nodes[0])
 
     code = _compiled(source, only_one)
-    return Expression(source, frozenset(compile.names), frozenset(compile.names - compile.names_outside_filters), code)
+    filter_names = frozenset(compile.names - compile.names_outside_filters)
+    return Expression(source, frozenset(compile.names), filter_names, "now" in source or "today" in source, code)
 
 
 @lru_cache(maxsize=4096)

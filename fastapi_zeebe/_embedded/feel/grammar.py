@@ -1,4 +1,4 @@
-"""Tokens to a syntax tree."""
+"""Parses tokens into a syntax tree."""
 
 from functools import cache
 from typing import Any
@@ -11,7 +11,7 @@ from fastapi_zeebe._embedded.feel.lexer import Lexer, syntax_error
 
 Node = Tree[Any]
 
-# Lark settles a conflict by shifting, so `else`, `return` and a bare `in` take all that follows, as in Camunda.
+# Lark resolves a conflict by shifting, so `else`, `return` and a bare `in` take all that follows, as in Camunda.
 _GRAMMAR = """
 start: expression (_COMMA expression)*
 
@@ -65,6 +65,8 @@ entry: KEY _COLON expression
 
 
 class _Tokens(LarkLexer):
+    """The adapter that lets Lark use our lexer."""
+
     def __init__(self, configuration: object) -> None:
         pass
 
@@ -78,7 +80,7 @@ def _parser() -> Lark:
 
 
 def read(source: str) -> list[Node]:
-    """The trees of one or more expressions between commas."""
+    """Parse one or more comma-separated expressions. Raises `FeelSyntaxError`."""
     if len(source) > MAX_SOURCE_LENGTH:
         raise FeelSyntaxError(f"the expression is longer than the limit of {MAX_SOURCE_LENGTH:,} characters")
     try:

@@ -1,7 +1,7 @@
-"""Text to tokens.
+"""Splits text into tokens.
 
-FEEL is not LALR as it is written: names hold spaces, keywords can be names, and `]1..2[` is a range. The lexer settles
-all that from what it has just read and from the brackets that are open, which leaves the grammar small.
+FEEL is not LALR as it is written: names hold spaces, keywords can be names, and `]1..2[` is a range. The lexer decides
+these cases from the previous token and the open brackets, which keeps the grammar small.
 """
 
 import re
@@ -90,12 +90,16 @@ def _unquote(text: str) -> str:
 
 @dataclass(slots=True)
 class _Bracket:
+    """A bracket that is open."""
+
     opener: Token
     place: str
     """What is expected after the opener and after each comma."""
 
 
 class Lexer:
+    """The lexer for one expression."""
+
     def __init__(self, source: str) -> None:
         self._source = source
         self._position = 0

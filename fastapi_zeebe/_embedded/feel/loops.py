@@ -6,7 +6,7 @@ from typing import Any
 
 from lark import Token
 
-from fastapi_zeebe._embedded.feel.basics import as_boolean, words_in
+from fastapi_zeebe._embedded.feel.basics import as_boolean, names_in
 from fastapi_zeebe._embedded.feel.compiler import Compiler, compiles
 from fastapi_zeebe._embedded.feel.errors import MAX_STEPS, FeelError, FeelSyntaxError
 from fastapi_zeebe._embedded.feel.grammar import Node
@@ -64,7 +64,7 @@ def _mapping(compile: Compiler, keyword: Token, *nodes: Node) -> Code:
         raise FeelSyntaxError(f"'{keyword}' takes 'satisfies', not 'return'")
     *iterators, node = nodes
     result = compile.binding([*_names_of(iterators), "partial"])(node)
-    reads_partial = "partial" in words_in(node)
+    reads_partial = "partial" in names_in(node)
 
     def collect(run: Run, scopes: Iterator[Scope]) -> Any:
         results: list[Any] = []
@@ -115,7 +115,7 @@ def _filter(compile: Compiler, source: Node, node: Node) -> Code:
 
 
 def _quietly(code: Code, run: Run, scope: Scope) -> Any:
-    """Try a selector before there is an item: the names that it misses then are no fault."""
+    """Evaluate a selector without an item, and without warnings about the names that it then misses."""
     warnings, run.warnings = run.warnings, None
     try:
         return code(run, scope)

@@ -1,4 +1,4 @@
-"""What FEEL's operators do to two values. Each raises `Failure` where the result is null."""
+"""FEEL's operators. Each raises `Failure` where the result is null."""
 
 import math
 import operator
@@ -171,7 +171,7 @@ def negate(value: Any) -> Any:
 
 
 def decide(values: Iterable[Any], decisive: bool) -> bool | None:
-    """Three-valued `or` (decided by true) or `and` (by false). Reads no further than it must."""
+    """Three-valued `or`, which a true decides, or `and`, which a false decides. It stops at the deciding value."""
     result: bool | None = not decisive
     for value in values:
         if type(value) is not bool:

@@ -1,4 +1,4 @@
-"""The state of one evaluation: what it reads, what it has warned of, and how much work it has left."""
+"""The state of one evaluation."""
 
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
@@ -17,6 +17,8 @@ Code = Callable[["Run", Scope], Any]
 
 
 class Run:
+    """One evaluation: its variables, its warnings, and the steps and time that it has used."""
+
     __slots__ = ("_deadline", "_now", "_steps", "call_depth", "variables", "warnings")
 
     def __init__(self, variables: Mapping[str, Any], now: datetime | None, warnings: list[str] | None) -> None:
@@ -40,6 +42,7 @@ class Run:
                 self.warnings.append(warning)
 
     def spend(self, steps: int = 1) -> None:
+        """Count steps. Raises `FeelError` when the limit of steps or of time is passed."""
         self._steps += steps
         if self._steps > MAX_STEPS:
             raise FeelError(f"The evaluation takes more than the limit of {MAX_STEPS:,} steps")

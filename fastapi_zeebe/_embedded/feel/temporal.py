@@ -1,7 +1,7 @@
 """Dates, times and durations: reading, writing and moving them as `java.time` does.
 
 A date is a `date`, a date and time a naive or aware `datetime`, a local time a `time`, a days and time duration a
-`timedelta`. The two types below stand for what Python lacks. Text that does not parse raises `ValueError`.
+`timedelta`. `Period` and `ZonedTime` are the types that Python lacks. Text that does not parse raises `ValueError`.
 """
 
 import re
@@ -133,7 +133,7 @@ def region_of(moment: datetime) -> str | None:
 
 
 def since_epoch(moment: datetime) -> timedelta:
-    """Python subtracts and compares two moments of one zone by their wall clocks. This is their true order."""
+    """The elapsed time since 1970. Python itself compares two moments of one zone by their wall clocks."""
     return moment - _EPOCH
 
 
@@ -142,7 +142,7 @@ def since_midnight(clock: time) -> timedelta:
 
 
 def in_zone(local: datetime, zone: tzinfo | None) -> datetime:
-    """A wall-clock time that summer time skips moves forward by the gap."""
+    """Give a local time a zone. A time that the start of summer time skips moves forward by the gap."""
     moment = local.replace(tzinfo=zone)
     return moment.astimezone(UTC).astimezone(zone) if isinstance(zone, ZoneInfo) else moment
 
@@ -245,7 +245,7 @@ def stored_text(value: Any) -> str:
 
 
 def properties(value: Any) -> dict[str, Any]:
-    """What a path such as `.year` can read. Empty for a value that is not temporal."""
+    """The properties that a path such as `.year` can read. Empty for a value that is not temporal."""
     match value:
         case Period():
             return dict(zip(("years", "months"), period_parts(value), strict=True))

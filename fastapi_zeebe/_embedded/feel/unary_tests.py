@@ -4,7 +4,7 @@ from typing import Any
 
 from lark import Token
 
-from fastapi_zeebe._embedded.feel.basics import as_boolean, junction, words_in
+from fastapi_zeebe._embedded.feel.basics import as_boolean, junction, names_in
 from fastapi_zeebe._embedded.feel.compiler import Compiler, compiles
 from fastapi_zeebe._embedded.feel.errors import FeelError
 from fastapi_zeebe._embedded.feel.grammar import Node
@@ -13,7 +13,7 @@ from fastapi_zeebe._embedded.feel.run import Code, Run, Scope
 from fastapi_zeebe._embedded.feel.values import Range, contains, equal, order_keys
 
 INPUT = "?"
-"""The value under test is in the scope by this name."""
+"""The name that the tested value has in the scope."""
 
 
 def _input_value(run: Run, scope: Scope) -> Any:
@@ -69,7 +69,7 @@ def _test(compile: Compiler, node: Node) -> Code:
     code = compile(node)
     if node.data in ("order_test", "range_test"):
         return code
-    if INPUT in words_in(node):
+    if INPUT in names_in(node):
         return lambda run, scope: verdict if type(verdict := code(run, scope)) is bool else None
     meets = equal if node.data == "constant" else _satisfies
 

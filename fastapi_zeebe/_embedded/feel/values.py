@@ -29,6 +29,8 @@ NUMBER_TYPES = frozenset({int, float, Decimal})
 
 @dataclass(frozen=True, slots=True)
 class Range:
+    """A range, such as `[1..10)`."""
+
     start: Any
     end: Any
     includes_start: bool
@@ -37,6 +39,8 @@ class Range:
 
 @dataclass(frozen=True, slots=True)
 class Function:
+    """A function, as a value."""
+
     parameters: tuple[str, ...]
     invoke: Callable[[Sequence[Any]], Any]
     optional: int = 0
@@ -96,7 +100,7 @@ def to_decimal(number: int | float | Decimal) -> Decimal:
 
 
 def check_size(value: Any) -> None:
-    """Call before walking a value: lists that share their parts can be vast and still take no memory."""
+    """Raise `FeelError` if a value is too large to walk. Lists that share parts can be huge in little memory."""
     size, level = 0, [value]
     for _ in range(MAX_VALUE_DEPTH + 1):
         inner: list[Any] = []
@@ -115,7 +119,7 @@ def check_size(value: Any) -> None:
 
 
 def order_key(value: Any) -> Any:
-    """What `<` compares. As in Java, one instant in two zones is two values, in the order of their offsets."""
+    """The key that `<` compares. As in Java, one instant in two zones is two values, in the order of their offsets."""
     if type(value) is float:
         return to_decimal(value)
     if type(value) is ZonedTime:

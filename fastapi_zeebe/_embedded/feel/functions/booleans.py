@@ -1,4 +1,4 @@
-"""Functions on truth and on null."""
+"""Functions on booleans and on null."""
 
 from typing import Any
 

@@ -19,6 +19,8 @@ _ANY = _POINTS, _POINT_RANGE, _RANGE_POINT, _RANGES
 
 
 class _Span(NamedTuple):
+    """A range or a point, in a form that can be compared."""
+
     start: tuple[Any, int]
     end: tuple[Any, int]
 

@@ -1,4 +1,4 @@
-"""How a built-in function declares its signature, and how a call finds it.
+"""The registry of built-in functions and their signatures.
 
 A signature reads `sublist(list: list, start position/start: int, length?: int)`:
 
@@ -39,6 +39,8 @@ _CONVERSIONS: dict[str, Callable[[Any], Any]] = {"number": to_decimal, "int": in
 
 @dataclass(frozen=True, slots=True)
 class _Parameter:
+    """One parameter of a signature."""
+
     names: list[str]
     optional: bool
     variadic: bool
@@ -56,6 +58,8 @@ class _Parameter:
 
 @dataclass(frozen=True, slots=True)
 class _Overload:
+    """One signature of a built-in function, with its implementation."""
+
     parameters: list[_Parameter]
     body: Callable[..., Any]
     reads_clock: bool
@@ -115,7 +119,7 @@ def built_in(*signatures: str, reads_clock: bool = False) -> Callable[[_Body], _
 
 
 def overloads_for(name: str, labels: tuple[str, ...] | None, count: int) -> Callable[[Run, list[Any]], Any] | None:
-    """What a call of this shape runs, or None if no built-in function takes it."""
+    """The built-in function for a call with these labels or this many arguments, or None if there is none."""
     candidates = [
         (overload, arrange)
         for overload in BUILT_INS.get(name, ())
