@@ -13,8 +13,7 @@ demo: $(INSTALLED)
 	ZEEBE_REST_ADDRESS=embedded $(BIN)/python -m example_app.demo
 
 run: $(INSTALLED)
-	@echo "The jobs page is http://127.0.0.1:8000/admin/ (user admin, password $(SHOP_ADMIN_PASSWORD))"
-	ZEEBE_REST_ADDRESS=embedded SHOP_ADMIN_PASSWORD="$(SHOP_ADMIN_PASSWORD)" $(BIN)/uvicorn example_app.main:app
+	SHOP_ADMIN_PASSWORD="$(SHOP_ADMIN_PASSWORD)" $(BIN)/fastapi-zeebe dev example_app.main:app $(ARGS)
 
 test: $(INSTALLED)
 	$(BIN)/pytest --numprocesses 2 $(ARGS)

@@ -11,6 +11,8 @@ from playwright.sync_api import expect
 from pydantic import BaseModel
 
 from fastapi_zeebe import BpmnError
+from fastapi_zeebe._embedded.engine import Engine
+from fastapi_zeebe._embedded.rest import Gateway
 from tests.admin.browsing import button, serving, shape
 from tests.admin.shop import ORDER, in_a_row, shop, start
 from tests.support import bpmn
@@ -34,6 +36,12 @@ def one_task(job_type, **options):
 def add_idle_types(zeebe, count):
     for number in range(count):
         zeebe.job(f"idle-{number:02}")(lambda: None)
+
+
+@pytest.fixture(params=["embedded", "remote"])
+def rest_address(request, serve):
+    """The page reads an embedded engine directly, and any other through its search."""
+    return "embedded" if request.param == "embedded" else serve(Gateway(Engine()), lifespan="off")
 
 
 class Proxy:
@@ -78,9 +86,9 @@ def test_the_type_that_fails_now_comes_first_and_a_healed_one_looks_healthy(page
     expect(page.locator("#jobs")).not_to_contain_text("VALUE")
 
 
-def test_an_uncaught_bpmn_error_is_a_problem_and_a_caught_one_is_not(page, serve, tmp_path):
+def test_an_uncaught_bpmn_error_is_a_problem_and_a_caught_one_is_not(page, serve, tmp_path, rest_address):
     caught = one_task("caught", boundaries=[bpmn.boundary("on", bpmn.error("NO"), bpmn.end_event("refused"))])
-    zeebe, app = shop(tmp_path, caught, one_task("uncaught"))
+    zeebe, app = shop(tmp_path, caught, one_task("uncaught"), rest_address=rest_address, poll_wait=0.3)
 
     async def refuse():
         raise BpmnError("NO")
@@ -97,8 +105,8 @@ def test_an_uncaught_bpmn_error_is_a_problem_and_a_caught_one_is_not(page, serve
     expect(row(page, "caught").locator(".pill")).to_have_text("active")
 
 
-def test_a_double_click_pauses_and_a_waiting_job_shows_as_backlog(page, serve, tmp_path):
-    zeebe, app = shop(tmp_path)
+def test_a_double_click_pauses_and_a_waiting_job_shows_as_backlog(page, serve, tmp_path, rest_address):
+    zeebe, app = shop(tmp_path, rest_address=rest_address, poll_wait=0.3)
     address = serve(app)
     page.goto(f"{address}/admin/")
     button(page, "Pause charge").click()

@@ -177,7 +177,7 @@ async def test_with_a_remote_engine_no_address_secret_or_value_is_shown(tmp_path
         await until(lambda: count(zeebe, "incidents"))
         models = [f"models/{each['key']}" for each in await get(http, "models")]
         assert models == ["models/model-0.bpmn", "models/model-1.bpmn"]
-        shown = json.dumps([await get(http, path) for path in ("state", "catalogue", "models", *models)])
+        shown = json.dumps([await get(http, path) for path in ("state", "cluster", "catalogue", "models", *models)])
         assert {(await http.get(f"/admin/{path}")).status_code for path in ("instances", f"instances/{key}")} == {404}
     assert [each for each in ("MARKER", "127.0.0.1", str(tmp_path)) if each in shown] == []
 

@@ -9,7 +9,7 @@ from functools import lru_cache
 
 from fastapi import APIRouter, Depends, params
 
-from fastapi_zeebe._app.admin import catalogue, instances, models, page, state
+from fastapi_zeebe._app.admin import catalogue, cluster, instances, models, page, state
 from fastapi_zeebe._app.admin.browsers import keep_private, refuse_other_sites
 from fastapi_zeebe._app.admin.index import InstanceIndex
 from fastapi_zeebe._app.admin.view import AdminView
@@ -32,6 +32,7 @@ def admin_router(
     page.add_routes(router, bpmn_js_url)
     catalogue.add_routes(router, view)
     state.add_routes(router, view, current_index)
+    cluster.add_routes(router, view)
     models.add_routes(router, lambda: view.engine, lambda: view.settings.deploy if view.settings else ())
     instances.add_routes(router, current_index, tracebacks={})
     return router

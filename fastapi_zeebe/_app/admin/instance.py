@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _LONGEST_PATH = 200
 _LONGEST_LIST = 50
 _LONGEST_VALUE = 2000
+_ENCODER = json.JSONEncoder(ensure_ascii=False)
 
 
 class InstanceSummary(BaseModel):
@@ -150,5 +151,14 @@ def _incident(incident: "Incident", tracebacks: Tracebacks) -> InstanceIncident:
 
 def _as_texts(variables: Mapping[str, object]) -> dict[str, str]:
     """Each value as JSON text, since a browser would round a long integer."""
-    texts = {name: json.dumps(value, ensure_ascii=False) for name, value in variables.items() if name not in HIDDEN}
-    return {name: text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}…" for name, text in texts.items()}
+    return {name: _start_of(value) for name, value in variables.items() if name not in HIDDEN}
+
+
+def _start_of(value: object) -> str:
+    """Encodes no more than is shown, since a value may have megabytes and the page asks twice a second."""
+    text = ""
+    for piece in _ENCODER.iterencode(value[:_LONGEST_VALUE] if isinstance(value, str) else value):
+        text += piece
+        if len(text) > _LONGEST_VALUE:
+            return f"{text[:_LONGEST_VALUE]}…"
+    return text

@@ -25,8 +25,8 @@ class WorkerState(BaseModel):
     Attributes:
         engine: Null while the worker is not running.
         run_id: Differs for each replica, and after each restart.
-        backlog: By job type, how many jobs wait in the engine, where that is known.
-        uncaught_errors: By job type, how many active incidents are for a BPMN error that nothing caught.
+        backlog: By job type, how many jobs wait in the embedded engine. For a cluster, see `/cluster`.
+        uncaught_errors: By job type, that engine's active incidents for a BPMN error that nothing caught.
         newest_model: The key of the embedded engine's newest model.
     """
 

@@ -1,5 +1,6 @@
 """What an instance of the embedded engine waits for: jobs, user tasks, messages, signals and timers."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -8,6 +9,8 @@ from pydantic import BaseModel
 if TYPE_CHECKING:
     from fastapi_zeebe._embedded.engine import Instance, Job
     from fastapi_zeebe._embedded.engine.records import Subscription
+
+_MOST_FOR_AN_ELEMENT = 10
 
 
 class Traceback(BaseModel):
@@ -44,9 +47,16 @@ class Wait(BaseModel):
 
 
 def waits_of(instance: "Instance", tracebacks: Tracebacks) -> Iterator[Wait]:
-    """A job with an incident is left out, since the incident stands for it."""
+    """A job with an incident is left out, since the incident stands for it.
+
+    Of a multi-instance element only the first few are given, so that it cannot crowd out the other elements.
+    """
+    seen = Counter[str]()
     for token in instance.tokens:
         if token.ended is not None:
+            continue
+        seen[token.element.id] += 1
+        if seen[token.element.id] > _MOST_FOR_AN_ELEMENT:
             continue
         if token.job is not None and not token.incidents:
             yield _job_wait(token.job, tracebacks)

@@ -3,7 +3,7 @@
 
 import { call, withQuery } from "./api.js";
 import { openDialog } from "./dialog.js";
-import { code, element, moment, plural } from "./dom.js";
+import { code, element, moment } from "./dom.js";
 import { go, refreshNow } from "./place.js";
 import { toast } from "./toast.js";
 
@@ -41,7 +41,7 @@ export function describeWait({ kind, name, due, facts }) {
 
 function jobState(type, due, { worker, retries }) {
   const { state, catalogue } = context;
-  if (due !== null) return `failed, and runs again at ${moment(due)} (${plural(retries, "attempt")} left)`;
+  if (due !== null) return `next attempt at ${moment(due)}, ${retries} left`;
   if (worker) return `taken by ${worker}`;
   if (state.job_types.some((job) => job.type === type && job.paused)) return "which is paused";
   return catalogue.has(type) || state.development?.app_address === null ? "not taken yet" : "which has no handler";

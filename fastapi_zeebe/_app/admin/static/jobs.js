@@ -7,7 +7,7 @@ import { place, remember } from "./place.js";
 
 // A number has a colour only while its type is in trouble, so that a type that has healed looks healthy.
 const COLUMNS = [
-  { label: "Backlog", hint: "Jobs that wait in the engine", read: (job) => job.backlog ?? null },
+  { label: "Backlog", hint: "Jobs that wait in the engine. A cluster's count includes running ones", read: (job) => job.backlog ?? null },
   { label: "Running", hint: "Handlers that run, and that may", read: (job) => `${job.running} / ${job.concurrency}` },
   { label: "Done / min", hint: "Runs that did not fail, in the last minute", read: (job) => job.recent.succeeded },
   { label: "Failed / min", hint: "Runs that failed, in the last minute", read: (job) => job.recent.failed, alarms: true },

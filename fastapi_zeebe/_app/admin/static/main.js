@@ -6,6 +6,7 @@ import { showJobs } from "./jobs.js";
 import { restoreScroll } from "./place.js";
 import { diagramSettled, refreshProcesses } from "./processes.js";
 
+const COUNT_EVERY = 10_000;
 const ENGINES = { embedded: "Embedded engine", camunda8: "Camunda 8", camunda7: "Camunda 7" };
 const HEALTH_TONES = { ok: "good", failed: "bad", stopped: "bad" };
 
@@ -14,6 +15,8 @@ const showNotices = section(byId("notices"), (notices) => notices.map(({ title, 
 // Behind a load balancer, several replicas answer in turn. Each one's catalogue is read once.
 const catalogues = new Map();
 let catalogue = new Map();
+let clusterCounts = {};
+let countAgainAt = 0;
 let latestRefresh = 0;
 let interval = 2000;
 
@@ -24,6 +27,14 @@ async function refreshCatalogue(state) {
     catalogues.set(version, new Map(entries.map((entry) => [entry.type, entry])));
   }
   catalogue = catalogues.get(version);
+}
+
+/** Nothing waits for this. The counts show from the next refresh on. */
+async function refreshClusterCounts() {
+  if (performance.now() < countAgainAt) return;
+  countAgainAt = Infinity;
+  clusterCounts = await call("cluster", { timeout: 60_000 }).catch(() => ({}));
+  countAgainAt = performance.now() + COUNT_EVERY;
 }
 
 function showHealth({ status, reason }) {
@@ -55,6 +66,10 @@ async function refresh() {
   try {
     state = await call("state");
     if (!isLatest()) return; // It may be from before a pause.
+    if (state.engine?.startsWith("camunda")) {
+      refreshClusterCounts();
+      Object.assign(state, clusterCounts);
+    }
     showHeader(state);
     showJobs(state, catalogue); // At once, since the pause buttons must not depend on the catalogue.
     await refreshCatalogue(state);
