@@ -16,7 +16,10 @@ from fastapi_zeebe._model.errors import ConfigurationError
 
 
 def write_templates(app: Any, folder: Path, *, force: bool, tools: Sequence[str] = ()) -> None:
-    """`tools` are patterns of the job types that also get a template as an agent's tool."""
+    """Write an element template for each handler.
+
+    `tools` are patterns of the job types that also get a template as an agent's tool.
+    """
     if any(zeebe.settings.api != "camunda8" for zeebe in extensions_in(app)):
         raise ConfigurationError("element templates are written for Camunda 8 only: unset ZEEBE_API")
     entries = catalogue(plans_of(app))
@@ -30,12 +33,11 @@ def write_templates(app: Any, folder: Path, *, force: bool, tools: Sequence[str]
     files = {
         folder / name: json.dumps(content, indent=2, ensure_ascii=False) + "\n" for name, content in templates.items()
     }
-    ours = {path for path in folder.glob("*.json") if f'"id": "{ID_PREFIX}'.encode() in path.read_bytes()}
-    _write(files, protected=() if force else (path for path in files if path not in ours))
-    for path in sorted(ours.difference(files)):
-        typer.echo(
-            f"Note: {path} belongs to no handler of this app{' or to no --tool' * path.name.endswith('.tool.json')}"
-        )
+    generated = {path for path in folder.glob("*.json") if f'"id": "{ID_PREFIX}'.encode() in path.read_bytes()}
+    _write(files, protected=() if force else (path for path in files if path not in generated))
+    for path in sorted(generated.difference(files)):
+        or_tool = " or to no --tool" if path.name.endswith(".tool.json") else ""
+        typer.echo(f"Note: {path} belongs to no handler of this app{or_tool}")
     if not files:
         typer.echo("The app has no handlers.")
 
@@ -51,6 +53,7 @@ def write_scaffold(paths: list[str], folder: Path, external: list[str], *, force
 
 
 def _write(files: Mapping[Path, str], protected: Iterable[Path]) -> None:
+    """Write all the files, or none if one of the `protected` paths exists."""
     if taken := [str(path) for path in protected if os.path.lexists(path)]:
         raise ConfigurationError(
             f"nothing was written, so as to keep {', '.join(taken)}: choose another --output, or replace with --force"

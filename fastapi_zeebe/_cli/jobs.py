@@ -1,4 +1,4 @@
-"""A job type as text."""
+"""The output of the `jobs` command: each entry of the catalogue as text."""
 
 import json
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from fastapi_zeebe._model.job import DEFAULT_TENANT
 
 
 def describe(entry: JobEntry) -> str:
-    headers = [_line(each.name, each.json_schema, each.json_schema, each.required) for each in entry.headers]
+    headers = [_line(header.name, header.json_schema, header.json_schema, header.required) for header in entry.headers]
     sections = {
         "reads": list(_variables(entry.input)),
         "headers": headers,
@@ -24,7 +24,8 @@ def describe(entry: JobEntry) -> str:
         f"{entry.type}  ({kind}{entry.handler})",
         *([indent(entry.description, "  ")] if entry.description else []),
     ]
-    lines += (f"  {'' if at else title:<9}{row}" for title, rows in sections.items() for at, row in enumerate(rows))
+    for title, rows in sections.items():  # A section's title stands beside its first row only.
+        lines += (f"  {title if number == 0 else '':<9}{row}" for number, row in enumerate(rows))
     return "\n".join(lines)
 
 
@@ -44,7 +45,7 @@ def _line(name: str, schema: Schema, whole: Schema, required: bool) -> str:
 def _limits(limits: Limits) -> Iterator[str]:
     yield f"{limits.concurrency} at once, max_runtime {limits.max_runtime:g} s, lease {limits.lease:g} s"
     if limits.rate_limit:
-        yield limits.rate_limit + " per tenant" * limits.rate_limit_per_tenant
+        yield limits.rate_limit + (" per tenant" if limits.rate_limit_per_tenant else "")
     if breaker := limits.breaker:
         yield f"breaker open for {breaker['reset_after']:g} s after {breaker['failures']} failures"
     if limits.serialize_by:

@@ -141,6 +141,8 @@ class AppProcess:
             await stand_in.serve_forever()
 
     def _take(self, message: object, app: _Process) -> None:
+        if app is not self._current:  # A process that was killed may have had messages under way.
+            return
         match message:
             case WorkerState():
                 self._state, self._reported_at = message, time.monotonic()
