@@ -50,6 +50,8 @@ from fastapi_zeebe._model.results import (
     Topology,
 )
 from fastapi_zeebe._settings.settings import ZeebeSettings
+from fastapi_zeebe._worker.activity import LastFailure, RecentRuns
+from fastapi_zeebe._worker.job_type import JobTypeState
 
 __all__ = [
     "AdHocResult",
@@ -79,6 +81,8 @@ __all__ = [
     "Job",
     "JobRouter",
     "JobRow",
+    "JobTypeState",
+    "LastFailure",
     "Message",
     "MessageHandle",
     "MessageSubscriptionRow",
@@ -92,6 +96,7 @@ __all__ = [
     "ProcessInstanceRow",
     "ProcessStatus",
     "RateLimit",
+    "RecentRuns",
     "Retry",
     "Search",
     "Snooze",

@@ -33,6 +33,7 @@ from fastapi_zeebe._model.job import DEFAULT_TENANT
 from fastapi_zeebe._model.runtime import Runtime, set_process_runtime
 from fastapi_zeebe._model.tracebacks import is_app_code
 from fastapi_zeebe._settings.settings import EMBEDDED
+from fastapi_zeebe._telemetry.logs import start_task
 
 _REPORT_EVERY = 0.2
 _ORPHAN_GRACE = 2
@@ -122,7 +123,7 @@ class _AppServer(uvicorn.Server):
         os._exit(1)
 
     async def main_loop(self) -> None:
-        reporting = asyncio.create_task(self._report(), name="zeebe dev reports")
+        reporting = start_task(self._report(), "zeebe dev reports")
         try:
             await super().main_loop()
         finally:
