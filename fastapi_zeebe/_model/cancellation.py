@@ -17,6 +17,7 @@ class Cause(Enum):
 
     TIMED_OUT = "it passed max_runtime"
     GONE = "the engine no longer has the job"
+    LOCK_LOST = "its serialize_by lock could not be renewed"
     SHUTDOWN = "the worker is shutting down"
 
 

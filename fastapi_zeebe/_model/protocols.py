@@ -125,10 +125,12 @@ class Coordinator(Protocol):
 
     async def take(self, name: str, limit: RateLimit) -> bool: ...
 
-    def lock(self, name: str, on_wait: Callable[[], None]) -> AbstractAsyncContextManager[object]:
+    def lock(
+        self, name: str, on_wait: Callable[[], None], on_lost: Callable[[], None]
+    ) -> AbstractAsyncContextManager[object]:
         """Excludes other replicas only: within a process, the worker asks for each name once at a time.
 
-        `on_wait` is called if the lock cannot be had at once.
+        `on_wait` is called if another replica has the lock, and `on_lost` if it is about to expire under its holder.
         """
 
     async def aclose(self) -> None: ...

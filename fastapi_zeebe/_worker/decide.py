@@ -58,7 +58,7 @@ class Decider:
         """The worker interrupted the run. `None` means that there is no job left to report on."""
         if cause is Cause.TIMED_OUT:
             return self._retry(job, f"the run passed max_runtime ({self._options.max_runtime:g} s)", "TimeoutError")
-        return HandBack() if cause is Cause.SHUTDOWN else None
+        return None if cause is Cause.GONE else HandBack()
 
     def abandoned(self, job: Job) -> Fail:
         """The run could not be interrupted, and has not ended."""

@@ -126,7 +126,8 @@ async def test_reports_go_before_starts_and_polls(door, settings):
         release.set()
         await asyncio.gather(*calls)
         await until(lambda: door.seen("activation"))
-    assert [each.kind for each in door.requests if each.kind != "activation"][:2] == ["completion"] * 2
+    # The starts were waiting first. Later calls are on several connections, and arrive in any order.
+    assert next(request.kind for request in door.requests if request.kind != "activation") == "completion"
 
 
 async def test_a_slow_call_holds_up_neither_polls_nor_reports(door, settings):

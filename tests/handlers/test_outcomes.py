@@ -44,6 +44,10 @@ def raising(error):
     [
         (BpmnError("NO", "declined"), "bpmn_error", 3, "declined"),
         (ExceptionGroup("tasks", [BpmnError("NO", "declined")]), "bpmn_error", 3, "declined"),
+        (ExceptionGroup("tasks", [BpmnError("NO", "first"), BpmnError("NO", "second")]), "bpmn_error", 3, "first"),
+        (ExceptionGroup("tasks", [Snooze(5), ExceptionGroup("inner", [Snooze(9)])]), "handed_back", 3, "intact"),
+        (ExceptionGroup("tasks", [BpmnError("NO"), BpmnError("OTHER")]), "failed", 2, "ExceptionGroup"),
+        (ExceptionGroup("tasks", [BpmnError("NO"), KeyError()]), "failed", 2, "ExceptionGroup"),
         (Retry("later"), "failed", 2, "later"),
         (Snooze(timedelta(minutes=1)), "handed_back", 3, "retries intact"),
         (Incident("look"), "incident", 0, "look"),

@@ -93,6 +93,25 @@ async def test_a_flush_does_not_give_away_the_lock_of_a_running_job(stage, redis
         await all_completed(jobs)
 
 
+async def test_a_job_whose_lock_cannot_be_renewed_goes_back_before_the_lock_expires(stage, redis):
+    began, ended = asyncio.Event(), asyncio.Event()
+
+    async def handler(account: str):
+        began.set()
+        try:
+            await asyncio.Event().wait()
+        finally:
+            ended.set()
+
+    async with stage.replica(replica_with(redis, handler, {"lease": 3}, serialize_by="account")):
+        [job] = stage.jobs("a", 1, {"account": "x"})
+        await began.wait()
+        redis.stop()
+        await asyncio.wait_for(ended.wait(), 10)
+        await until(lambda: job.state == "ACTIVATABLE")
+    assert job.retries == 3
+
+
 HOLDER = """
 import asyncio, sys
 from fastapi_zeebe import Zeebe

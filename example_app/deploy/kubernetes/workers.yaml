@@ -71,7 +71,9 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: secrets, mountPath: /secrets, readOnly: true}
+            - {name: tmp, mountPath: /tmp}
       volumes:
+        - {name: tmp, emptyDir: {}} # It outlasts a killed container, so a job that kills it can be found.
         - name: secrets
           secret:
             secretName: orders

@@ -16,7 +16,7 @@ _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 
 class ClusterCalls(BaseCalls):
     async def deploy(self, *resources: Resource) -> Deployment:
-        """Deploy paths, patterns, or mappings of name to content: all or none. An unchanged model keeps its version.
+        """Deploy paths, patterns, or mappings of name to content: all or none. One change gives all a new version.
 
         Raises `ConfigurationError` if a file cannot be read, and `EngineRejected` if a model is invalid.
         """

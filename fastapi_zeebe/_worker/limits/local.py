@@ -45,7 +45,9 @@ class LocalCoordinator:
             self._starts[name].append(self._clock.now())
         return bool(room)
 
-    def lock(self, name: str, on_wait: Callable[[], None]) -> AbstractAsyncContextManager[object]:
+    def lock(
+        self, name: str, on_wait: Callable[[], None], on_lost: Callable[[], None]
+    ) -> AbstractAsyncContextManager[object]:
         return nullcontext()
 
     async def aclose(self) -> None:

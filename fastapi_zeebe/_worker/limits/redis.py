@@ -6,6 +6,7 @@ import secrets
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
@@ -42,6 +43,12 @@ class _Answer(Enum):
     TAKEN = 1
 
 
+@dataclass
+class _Holding:
+    renewed_at: float
+    on_lost: Callable[[], None]
+
+
 class RedisCoordinator:
     """The `Coordinator` of an app with `redis_url`. One background task renews its locks and reads the pauses."""
 
@@ -57,7 +64,7 @@ class RedisCoordinator:
         self._paused: dict[str, bool] = {}
         self._unwritten: dict[str, bool] = {}
         self._written: asyncio.Future[None] | None = None
-        self._held: dict[Lock, float] = {}  # With when each was last renewed.
+        self._held: dict[Lock, _Holding] = {}
         self._back_since: float | None = None
         self._epoch: bytes | None = None
         self._warned = False
@@ -104,7 +111,7 @@ class RedisCoordinator:
         return False
 
     @asynccontextmanager
-    async def lock(self, name: str, on_wait: Callable[[], None]) -> AsyncIterator[None]:
+    async def lock(self, name: str, on_wait: Callable[[], None], on_lost: Callable[[], None]) -> AsyncIterator[None]:
         """A cancelled holder leaves its lock to expire, since its handler's thread may still run."""
         stay_quiet()
         lock = self._redis.lock(f"{self._prefix}:lock:{name}", self._lock_life, blocking=False, thread_local=False)
@@ -114,7 +121,8 @@ class RedisCoordinator:
                 on_wait()
             await asyncio.sleep(_LOCK_PAUSE.delay(attempts))
             attempts += 1
-        locked_at = self._held[lock] = time.monotonic()
+        locked_at = time.monotonic()
+        self._held[lock] = _Holding(locked_at, on_lost)
         try:
             yield
         finally:
@@ -177,19 +185,32 @@ class RedisCoordinator:
 
     async def _renew_locks(self) -> None:
         now = time.monotonic()
-        due = [lock for lock, at in self._held.items() if not self.available or now - at > self._lock_life / 4]
+        due = [
+            lock
+            for lock, held in self._held.items()
+            if not self.available or now - held.renewed_at > self._lock_life / 4
+        ]
         for ending in await asyncio.gather(*map(self._renew_lock, due), return_exceptions=True):
             if isinstance(ending, BaseException):
                 raise ending
 
     async def _renew_lock(self, lock: Lock) -> None:
+        if (held := self._held.get(lock)) is None:
+            return
+        sent_at = time.monotonic()
         try:
-            await lock.reacquire()
-        except LockError:
-            if lock in self._held and not await lock.acquire():
-                log.warning("a serialize_by lock expired and went to another replica, while its job runs here")
-        if lock in self._held:
-            self._held[lock] = time.monotonic()
+            with suppress(LockError):
+                await lock.reacquire()
+                held.renewed_at = sent_at
+                return
+            if lock in self._held and not await lock.acquire():  # It has expired, or Redis has lost it.
+                log.warning("a serialize_by lock went to another replica, so its job is cancelled here")
+                held.on_lost()
+            held.renewed_at = sent_at
+        finally:
+            # The next attempt could end after the lock has. Other replicas may still reach Redis, and then take it.
+            if time.monotonic() - held.renewed_at > self._lock_life * 2 / 3:
+                held.on_lost()
 
     async def _sync_pauses(self) -> None:
         key = self._pauses_key

@@ -7,6 +7,7 @@ import random
 from collections.abc import Callable
 from functools import partial
 
+from fastapi_zeebe._model.cancellation import Cause
 from fastapi_zeebe._model.protocols import Handler
 from fastapi_zeebe._worker.context import WorkerContext
 from fastapi_zeebe._worker.run import Run
@@ -30,6 +31,11 @@ class _Queue:
         self.task: asyncio.Task[None] | None = None
         self.has_lock = False
         self.booked_until = 0.0
+
+    def lock_lost(self) -> None:
+        """Another replica may start a job with this value, so ours must stop."""
+        for run in list(self.runs)[:1]:
+            run.job.cancellation.cancel(Cause.LOCK_LOST)
 
 
 class SerialQueues:
@@ -87,7 +93,7 @@ class SerialQueues:
     async def _serve(self, name: str, queue: _Queue) -> None:
         while queue.runs:
             # Locked anew for each job, so that other replicas get turns too.
-            async with self._worker.coordinator.lock(name, on_wait=partial(self._stop_keeping_slot, name)):
+            async with self._worker.coordinator.lock(name, partial(self._stop_keeping_slot, name), queue.lock_lost):
                 queue.has_lock = True
                 run = next(iter(queue.runs))
                 self._start(run)
