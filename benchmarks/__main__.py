@@ -15,7 +15,7 @@ from importlib.metadata import version
 from benchmarks.processes import ROOT, Failed, Unavailable
 from benchmarks.report import say, verdicts
 from benchmarks.rounds import FULL, QUICK
-from benchmarks.sections import features, peers, service
+from benchmarks.sections import features, peers, service, streaming
 
 _PACKAGES = ("fastapi", "uvicorn", "httpx", "httptools", "camunda-orchestration-sdk")
 
@@ -38,6 +38,7 @@ MEASUREMENTS = [
     peers.defaults,
     peers.start_process,
     service.pickup,
+    streaming.streaming,
     service.latency,
     service.processes,
     service.idle,

@@ -6,7 +6,7 @@ import statistics
 import sys
 import time
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from http.client import HTTPConnection
 
 from benchmarks.processes import Child, free_port, pyzeebe_python
@@ -20,6 +20,7 @@ class Batch:
     cpu: float
     gateway_cpu: float
     wall: float
+    counts: dict = field(default_factory=dict)  # The gateway's.
 
 
 class Gateway(Child):
@@ -27,7 +28,8 @@ class Gateway(Child):
 
     def __init__(self, python=sys.executable, protocol="rest", **options):
         super().__init__(python, "-m", f"benchmarks.standin.{protocol}", json.dumps(options))
-        self.port = json.loads(self.hear())["port"]
+        self.ports = json.loads(self.hear())
+        self.port = self.ports[0]
 
     def supply(self, jobs, per_second=None):
         self.say(json.dumps({"jobs": jobs, "per_second": per_second, "timeout": 60 + jobs / 200}))
@@ -71,7 +73,7 @@ class Contender:
         counts = self.gateway.counts()
         if counts["completed"] != jobs or counts["wrong"]:
             raise self.worker.failure(f"of {jobs} jobs, {counts['completed']} were right and {counts['wrong']} wrong")
-        return self._batch(jobs, before, counts["seconds"])
+        return replace(self._batch(jobs, before, counts["seconds"]), counts=counts)
 
     def start(self, count, at_once=1):
         """Start processes, by that many callers at once."""
@@ -109,8 +111,11 @@ class Ours(Contender):
         self._http.close()
         self._http.connect()
 
+    def _open_gateway(self):
+        return Gateway(**self._gateway_options)
+
     def _open(self, enter):
-        self.gateway = enter(Gateway(**self._gateway_options))
+        self.gateway = enter(self._open_gateway())
         port = free_port()
         self.worker = enter(
             uvicorn("benchmarks.workers.app:app", port, self.gateway, self._settings, json.dumps(self._options))

@@ -2,10 +2,11 @@
 
 import asyncio
 import json
+import statistics
 import sys
 import time
 from collections import deque
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from benchmarks.standin.payloads import RESULT, variables
 
@@ -17,10 +18,11 @@ _LARGEST_ANSWER = 4 * 2**20  # A real gateway's default.
 class JobQueue:
     """A queue that hands out each job once, and counts it only if it comes back once, with the right result.
 
-    A request takes half of `round_trip` to get here, and its answer the other half.
+    A request takes half of `round_trip` to get here, and its answer the other half. If `timed`, each result has the
+    time at which its handler began, and the counts include the median `pickup` time since the job was made.
     """
 
-    def __init__(self, round_trip=0.0, payload="order", starts_make_jobs=False):
+    def __init__(self, round_trip=0.0, payload="order", starts_make_jobs=False, timed=False):
         self._one_way = round_trip / 2
         self._payload = payload
         self._starts_make_jobs = starts_make_jobs
@@ -29,8 +31,11 @@ class JobQueue:
         self._available = self._owed = 0
         self._held = set()
         self._polls = deque()
+        self._stream = None
+        self._made_at = {} if timed else None  # By key.
+        self._pickups = []
         self._finished = asyncio.Event()
-        self._counts = dict.fromkeys(("completed", "wrong", "polls", "started", "handed_back"), 0)
+        self._counts = dict.fromkeys(("completed", "wrong", "polls", "pushed", "started", "handed_back"), 0)
         self._fetched = lru_cache(self._select)
 
     def travel(self, arrive, *arguments):
@@ -56,10 +61,16 @@ class JobQueue:
             poll.append(self._loop.call_later(wait, self._expire, poll))
             self._polls.append(poll)
 
+    def stream(self, names, has_room, push):
+        """Calls `push(keys, variables)` for each new job while `has_room()`. Polls get the others."""
+        self._stream = self._fetched(tuple(names or ())), has_room, push
+
     def complete(self, key, result):
         right = key in self._held and result.get("total") == RESULT["total"]
         self._counts["completed" if right else "wrong"] += 1
         self._held.discard(key)
+        if right and self._made_at is not None:
+            self._pickups.append(result["began"] - self._made_at.pop(key))
         self._owed -= 1
         if not right or self._owed <= 0:
             self._finished.set()
@@ -78,16 +89,17 @@ class JobQueue:
             self._owed += 1
             self._offer(1)
 
-    async def take_commands(self, port):
-        """Announce the port, then answer each command with the counts that it led to, until the input ends."""
+    async def take_commands(self, ports):
+        """Announce the ports, then answer each command with the counts that it led to, until the input ends."""
         commands = asyncio.StreamReader()
         await self._loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(commands), sys.stdin)
-        print(json.dumps({"port": port}), flush=True)
+        print(json.dumps(ports), flush=True)
         while line := await commands.readline():
             started = time.monotonic()
             await self._supply(**json.loads(line))
-            print(json.dumps(self._counts | {"seconds": time.monotonic() - started}), flush=True)
-            self._counts = dict.fromkeys(self._counts, 0)
+            times = {"seconds": time.monotonic() - started, "pickup": statistics.median(self._pickups or [0])}
+            print(json.dumps(self._counts | times), flush=True)
+            self._counts, self._pickups = dict.fromkeys(self._counts, 0), []
 
     async def _supply(self, jobs, timeout, per_second=None):
         """Make jobs, at once or evenly spaced, and wait until all are done, one is wrong, or `timeout` passes."""
@@ -105,7 +117,16 @@ class JobQueue:
             timer.cancel()
 
     def _offer(self, jobs):
+        if self._made_at is not None:
+            first = self._next_key + self._available
+            self._made_at |= dict.fromkeys(range(first, first + jobs), time.monotonic())
         self._available += jobs
+        if self._stream is not None:
+            fetched, has_room, push = self._stream
+            while jobs and has_room():
+                push(self._take(1), fetched)
+                self._counts["pushed"] += 1
+                jobs -= 1
         while self._available and self._polls:
             most, fetched, answer, timer = self._polls.popleft()
             timer.cancel()
@@ -128,7 +149,10 @@ class JobQueue:
         return json.dumps(chosen, separators=(",", ":"))
 
 
-async def serve(protocol, **options):
-    queue = JobQueue(**options)
-    server = await asyncio.get_running_loop().create_server(lambda: protocol(queue), "127.0.0.1", 0, backlog=2048)
-    await queue.take_commands(server.sockets[0].getsockname()[1])
+async def serve(*protocols, **options):
+    """One queue, on a port for each protocol."""
+    queue, loop = JobQueue(**options), asyncio.get_running_loop()
+    servers = [
+        await loop.create_server(partial(protocol, queue), "127.0.0.1", 0, backlog=2048) for protocol in protocols
+    ]
+    await queue.take_commands([server.sockets[0].getsockname()[1] for server in servers])

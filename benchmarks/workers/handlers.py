@@ -16,6 +16,10 @@ async def plain(order_id: str, amount: float, quantity: int):
     return {"total": amount * quantity}
 
 
+async def timed(order_id: str, amount: float, quantity: int):
+    return {"total": amount * quantity, "began": time.monotonic()}
+
+
 async def slow(order_id: str, amount: float, quantity: int):
     await asyncio.sleep(0.1)
     return {"total": amount * quantity}
