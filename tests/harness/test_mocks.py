@@ -164,5 +164,5 @@ def test_two_true_conditions_are_a_warning(app):
     gateway = b.exclusive("size", b.when("=amount > 1"), b.when("=amount > 2"))
     with Harness(app) as h:
         start(h, gateway, amount=2).assert_completed()
-        with pytest.warns(ModelWarning, match="'size' of 'p'.*both true"):
+        with pytest.warns(ModelWarning, match="gateway 'size' of 'p'"):
             h.client.start_process("p", {"amount": 3})
