@@ -276,7 +276,7 @@ async def test_a_pause_is_refused_only_from_another_site(tmp_path, headers, stat
 
 PLAIN_INSTALL = """
 import sys
-sys.modules.update(dict.fromkeys("cronsim defusedxml isodate jinja2 lark regex typer redis limits".split()))
+sys.modules.update(dict.fromkeys("defusedxml jinja2 lark regex typer redis limits".split()))
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 from fastapi_zeebe import Zeebe

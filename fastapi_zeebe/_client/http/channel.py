@@ -1,17 +1,14 @@
 """Calls to an engine over HTTP: JSON in, JSON out, and an error for each answer that is not a success."""
 
-import json
-import sys
 from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Mapping, Sequence
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from functools import partial
 from typing import Any
 from urllib.parse import quote, urlencode
 
-from pydantic_core import from_json
-
 from fastapi_zeebe._client.access import Access
 from fastapi_zeebe._client.admission import Lane
+from fastapi_zeebe._client.http.deep_json import loads_deep
 from fastapi_zeebe._client.http.multipart import Multipart, Part
 from fastapi_zeebe._client.http.transports import NetworkTransport
 from fastapi_zeebe._client.upload_budget import LARGE_BYTES, UploadBudget
@@ -155,24 +152,9 @@ class Channel:
 
 def _read_json(response: Response) -> Any:
     try:
-        return _parse(response.body) if response.body else None
-    except (ValueError, RecursionError):
+        return loads_deep(response.body) if response.body else None
+    except ValueError:
         raise OutcomeUnknown(f"the answer ({response.status}) is not JSON", response.status) from None
-
-
-def _parse(body: bytes) -> Any:
-    with suppress(ValueError):  # This parser is the faster, but stops at 200 levels and at half a surrogate pair.
-        return from_json(body, cache_strings="keys")
-    try:
-        return json.loads(body)
-    except RecursionError:
-        # The engine takes 1,000 levels, Python's own limit, and one such variable must not strand its whole batch.
-        limit = sys.getrecursionlimit()
-        sys.setrecursionlimit(limit + 1100)
-        try:
-            return json.loads(body)
-        finally:
-            sys.setrecursionlimit(limit)
 
 
 def _redact(credentials: Mapping[str, str], response: Response) -> Response:

@@ -16,6 +16,8 @@ class Rejection(Exception):
 
 
 class InvalidArgument(Rejection):
+    """The command itself is invalid."""
+
     code = "INVALID_ARGUMENT"
 
 
@@ -32,14 +34,20 @@ class DeploymentRefused(InvalidArgument):
 
 
 class NotFound(Rejection):
+    """The command refers to something that does not exist."""
+
     code = "NOT_FOUND"
 
 
 class InvalidState(Rejection):
+    """What the command refers to is in the wrong state."""
+
     code = "INVALID_STATE"
 
 
 class AlreadyExists(Rejection):
+    """The command would create something that exists already."""
+
     code = "ALREADY_EXISTS"
 
 

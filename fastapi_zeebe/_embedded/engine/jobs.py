@@ -34,6 +34,8 @@ JOB_KINDS = tuple(_NO_RETRIES)
 
 
 class Jobs:
+    """The jobs of one engine."""
+
     def __init__(self, runtime: Runtime) -> None:
         self.by_key: dict[int, Job] = {}
         self.fresh_types: dict[str, None] = {}
@@ -100,7 +102,7 @@ class Jobs:
         self.waiting[job.type].add(job.key)
 
     def next(self, job_type: str, tenants: Sequence[str] | None, with_lease: bool) -> Job | None:
-        """The most urgent job that such a poll may take. A job that was ever leased goes only to one with a lease."""
+        """The job with the highest priority that a poll may take. A job once leased goes only to polls with a lease."""
         heads = []
         for (tenant, leased), queue in self._queues.get(job_type, {}).items():
             if (tenants is None or tenant in tenants) and (with_lease or not leased):
@@ -166,7 +168,7 @@ class Jobs:
             variables = answer(job)
             if job.state is JobState.ACTIVATED:
                 self.complete(job.key, Report("completed", dict(variables or {})), None)
-        except Exception as error:  # The queue is half drained, so it cannot be passed on to whoever sent the command.
+        except Exception as error:  # Raising it would leave the queue of steps half drained.
             reason = str(error) if isinstance(error, Rejection) else type(error).__name__
             if job.state is JobState.ACTIVATED:
                 self.fail(job.key, Report("failed", {}, retries=0, message=f"The job's answer raised: {reason}"), None)
@@ -255,7 +257,7 @@ class Jobs:
         return job
 
     def _reportable(self, key: int, verb: str, lease_token: str | None) -> Job:
-        """As in Zeebe, whoever holds the job does not matter unless it was activated with a lease."""
+        """The job, if it can take a report. As in Zeebe, anyone may report unless it was activated with a lease."""
         job = self._live(key, verb)
         if job.state is not JobState.ACTIVATED and job.state is not JobState.ACTIVATABLE:
             state = "ERROR_THROWN" if job.state is JobState.ERROR_THROWN else "FAILED"
