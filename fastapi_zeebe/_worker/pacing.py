@@ -8,7 +8,7 @@ import math
 import sys
 import time
 import types
-from collections.abc import Awaitable, Coroutine, Generator
+from collections.abc import Awaitable, Callable, Coroutine, Generator
 from typing import Any
 
 from fastapi_zeebe._model.clock import Alarm, Clock
@@ -57,7 +57,13 @@ class LoopBreaks:
 
 
 class Pace:
-    """Measures one job type's handler, and spaces its starts by what a run costs. This base class does neither."""
+    """Measures one job type's handler, and spaces its starts by what a run costs. This base class does neither.
+
+    Attributes:
+        queued: How many jobs wait for their turn. No more are fetched meanwhile.
+    """
+
+    queued = 0
 
     @property
     def must_wait(self) -> bool:
@@ -73,7 +79,8 @@ class Pace:
 class MeasuredPace(Pace):
     """The `Pace` of production. It reads the real clock."""
 
-    def __init__(self, handler: Handler, breaks: LoopBreaks) -> None:
+    def __init__(self, handler: Handler, breaks: LoopBreaks, on_queue_empty: Callable[[], None]) -> None:
+        self._on_queue_empty = on_queue_empty
         self._name = handler.name
         self._threads = handler.thread_usage
         self._breaks = breaks
@@ -100,11 +107,17 @@ class MeasuredPace(Pace):
     async def wait_for_turn(self) -> None:
         if not self.must_wait:
             return
-        async with self._starting:
-            while self._is_heavy and self._running and (delay := self._time_until_next_start()) > 0:
-                await self._news.sleep(delay)
-            await self._breaks.wait()
-            self._started_at = time.monotonic()
+        self.queued += 1
+        try:
+            async with self._starting:
+                while self._is_heavy and self._running and (delay := self._time_until_next_start()) > 0:
+                    await self._news.sleep(delay)
+                await self._breaks.wait()
+                self._started_at = time.monotonic()
+        finally:
+            self.queued -= 1
+            if not self.queued:
+                self._on_queue_empty()
 
     @types.coroutine
     def run(self, job: Job, handler: Coroutine[Any, Any, Outcome]) -> Generator[Any, Any, Outcome]:

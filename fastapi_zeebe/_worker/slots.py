@@ -56,7 +56,7 @@ class Slots:
             handler=handler,
             options=handler.options,
             gate=gate,
-            pace=Pace() if worker.loop_breaks is None else MeasuredPace(handler, worker.loop_breaks),
+            pace=Pace() if worker.loop_breaks is None else MeasuredPace(handler, worker.loop_breaks, on_change),
             decider=Decider(
                 handler.options,
                 worker.encoder,
@@ -155,7 +155,7 @@ class Slots:
         if surplus_reports and self._worker.paused_reports:  # A suspended instance says nothing of the engine's load.
             surplus_reports = max(0, surplus_reports - sum(run.lease.is_suspended for run in self._reporting))
         wanted = self._size + ahead - len(self._running) - len(self._queue) - surplus_reports
-        if wanted <= 0:
+        if wanted <= 0 or self._run_setup.pace.queued:
             return Credit(0)
         credit = await self._gate.credit(wanted, self._serial_queues.taking_lock)
         if not self._gate.enabled:
