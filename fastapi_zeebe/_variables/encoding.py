@@ -20,9 +20,9 @@ from fastapi_zeebe._model.errors import InvalidVariables
 from fastapi_zeebe._model.names import to_camel
 from fastapi_zeebe._variables.dumping import Dumper, dumper_of
 from fastapi_zeebe._variables.kinds import (
+    JSON_FORMS,
     MAX_INT,
     MIN_INT,
-    decimal_as_number,
     enum_value,
     is_record,
     is_safe_to_iterate,
@@ -84,12 +84,16 @@ class Encoder:
     def _encode(self, value: Any, depth: int) -> Any:
         """Encode a value by its class. The variables are at depth 1."""
         kind = type(value)
+        while kind is Sealed or kind is JsonText:
+            kind = type(value := value.value)
         if kind is dict:
             return self._encode_items(self._with_text_keys(value), depth, False)
         if kind is list:
             return self._list(value.copy(), depth)
-        if kind is Sealed or kind is JsonText or isinstance(value, Enum):
-            return self._encode(value.value, depth)
+        if kind is str and value.isascii():
+            return value
+        if isinstance(value, Enum):
+            return self._encode(value._value_, depth)
         if kind is Refusal:
             raise value
         if is_record(value):
@@ -124,7 +128,7 @@ class Encoder:
             for key, item in items:
                 kind = type(item)
                 if kind is str:
-                    if item.isascii():
+                    if item.isascii() or item.isprintable():  # Half of a surrogate pair is neither.
                         continue
                 elif kind is int:
                     if MIN_INT <= item <= MAX_INT:
@@ -133,10 +137,10 @@ class Encoder:
                     if is_dump:
                         self._encode_items(item, depth + 1, True)
                         continue
-                elif kind is Decimal and depth:
-                    container[key] = decimal_as_number(item)
+                elif (kind is float and isfinite(item)) or item is None or kind is bool:
                     continue
-                elif item is None or kind is bool or (kind is float and isfinite(item)):
+                elif depth and (convert := JSON_FORMS.get(kind)):
+                    container[key] = convert(item)
                     continue
                 container[key] = self._encode(item, depth + 1)
         except Refusal as refusal:
@@ -168,7 +172,7 @@ class Encoder:
         # The `items` of Starlette's query parameters and forms have only the last value of a repeated key.
         for key, item in mapping.items() if type(mapping) is dict else getattr(mapping, "multi_items", mapping.items)():
             if type(key) is not str or not key.isascii():
-                key = self._key(key)
+                key = field.engine_name if (field := tagged_names.get(key)) else self._key(key)
             if key in copy:
                 item = Refusal("two keys or fields have this name")
             copy[key] = item
@@ -177,7 +181,6 @@ class Encoder:
     def _key(self, key: Any) -> str:
         while type(key) is Sealed:
             key = key.value
-        key = tagged_names.get(key, key) if type(key) is str else key
         if type(key) is FieldName:
             return key.engine_name
         encoded = self._encode(key, 1)

@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -93,13 +93,11 @@ def scalar(value: Any) -> Any:
 
 def scalar_as_json(value: Any) -> Any:
     """One of `scalar`'s results in a type that JSON has."""
-    kind = type(value)
-    if kind is Decimal:
-        return decimal_as_number(value)
-    if kind is datetime or kind is date:
-        return value.isoformat()
-    if kind is not bytes:
-        return value
+    convert = JSON_FORMS.get(type(value))
+    return value if convert is None else convert(value)
+
+
+def _bytes_as_text(value: bytes) -> str:
     try:
         return value.decode()
     except UnicodeDecodeError:
@@ -122,6 +120,16 @@ def decimal_as_number(value: Decimal) -> int | float:
         if is_double:
             return float(value)
     raise Refusal("it is a Decimal that a double cannot hold: round it, or send it as a string")
+
+
+# By a value's exact type, the function that gives it in a type that JSON has.
+JSON_FORMS: dict[type, Callable[[Any], Any]] = {
+    Decimal: decimal_as_number,
+    datetime: datetime.isoformat,
+    date: date.isoformat,
+    UUID: str,
+    bytes: _bytes_as_text,
+}
 
 
 def unknown_kind(value: Any) -> Refusal:

@@ -37,6 +37,7 @@ _UNTYPED = ("any", "function-plain", "is-instance", "is-subclass", "callable", "
 _MAPPINGS = ("dict", "frozendict", "ordered-dict", "counter")
 _COLLECTIONS = ("list", "deque", "set", "frozenset", "generator")
 _SINGLE_VALUES = ("bool", "int", "float", "decimal", "str", "bytes", "date", "datetime", "time", "timedelta", "uuid")
+_NOTHING_TO_GUESS = frozenset({str, int, float, bool, type(None)})
 _OTHER_TYPE = "the value is not of the declared type"
 _IN_EVERY_MODE = {"json": "always", "json-unless-none": "unless-none"}
 # By kind of value, the settings with which a model chooses a JSON form of its own for it.
@@ -86,14 +87,14 @@ class Rewriter:
     def _by_kind(self, schema: Schema, config: Schema) -> Schema:
         kind = schema["type"]
         if kind in _UNTYPED:
-            return _instead(Sealed)
+            return _instead(_sealed)
         if kind in RECORDS:
             return self._record(schema, config)
         if kind == "union":
             return map_children(schema, partial(self._member, config=config))
         if kind == "json-or-python":
             return self.rewrite(schema["json_schema"], config)
-        if settings := {name: config[name] for name in _FORM_SETTINGS.get(kind, ()) if name in config}:
+        if settings := _own_form(schema, config):
             return _around(partial(_in_own_form, SchemaSerializer(schema, settings)), schema)  # type: ignore[arg-type]
         if kind in _MAPPINGS:
             schema = {"keys_schema": {"type": "any"}, "values_schema": {"type": "any"}, **schema}
@@ -105,6 +106,8 @@ class Rewriter:
             schema = {**schema, "config": {**config, "polymorphic_serialization": False}}  # `_whole` sees to that.
         has_items = kind in (*_MAPPINGS, *_COLLECTIONS, "tuple", "named-tuple-field") or schema.get("root_model")
         copy = map_children(schema, partial(self._guarded if has_items else self.rewrite, config=config))
+        if kind == "dict" and schema["keys_schema"] == {"type": "str"} and not self._careful:
+            return copy | {"keys_schema": _instead(_text_key)}
         if kind in _MAPPINGS:  # Sealed, so that the encoder checks the keys.
             return _around(_seal_result, copy)
         if kind in ("set", "frozenset"):  # The dumps of models cannot be hashed.
@@ -117,17 +120,13 @@ class Rewriter:
     def _record(self, record: Schema, config: Schema) -> Schema:
         fields = dict(named_fields(record))
         computed = {field["property_name"]: field for field in record.get("computed_fields") or ()}
-        aliases = {name: field.get("serialization_alias") for name, field in fields.items() if _is_sent(field)}
-        aliases |= {name: field.get("alias") for name, field in computed.items()}
-        spellings = {
-            name: (alias or name, alias or self._shape.engine_name(record, name)) for name, alias in aliases.items()
-        }
+        spellings = self._spellings(record)
         uses = Counter(spelling for pair in spellings.values() for spelling in set(pair))
         for name, (key, engine_name) in spellings.items():
             declared_names.add(engine_name)
             alias = tag_for(key, engine_name) if self._careful else engine_name
             field = computed.get(name) or fields[name]
-            schema = self._guarded(field["return_schema" if name in computed else "schema"], config)
+            schema = self._field(record, field["return_schema" if name in computed else "schema"], config)
             if clash := next((spelling for spelling in (key, engine_name) if uses[spelling] > 1), None):
                 schema = _refusing(f"two fields have the name or alias {clash!r}: give each an alias of its own")
             if name in computed:
@@ -135,26 +134,55 @@ class Rewriter:
             else:
                 fields[name] = {**field, "serialization_alias": alias, "schema": schema}
         copy = with_fields(record, fields) | {"computed_fields": list(computed.values())}
-        if (record.get("extra_behavior") or config.get("extra_fields_behavior")) == "allow":
-            self._require_care()  # An extra key may be the engine's name of a field.
+        if _allows_extras(record, config):
+            if record["type"] != "model-fields":
+                self._require_care()  # An extra key may be the engine's name of a field. `_class` checks a model's.
             copy["extras_schema"] = self._guarded(record.get("extras_schema", {"type": "any"}), config)
         return copy
+
+    def _field(self, record: Schema, schema: Schema, config: Schema) -> Schema:
+        if not self._careful or record["type"] == "typed-dict":  # A union tells those apart by their fields' types.
+            return self._guarded(schema, config)
+        inner = schema
+        while inner["type"] in ("default", "nullable") and "serialization" not in inner:
+            inner = inner["schema"]
+        # Pydantic would return such a value as it is, so a guard would only cost time.
+        is_bare = inner["type"] in _SINGLE_VALUES and "serialization" not in inner and not _own_form(inner, config)
+        return _instead(_sealed) if is_bare and "ref" not in inner else self._guarded(schema, config)
 
     def _class(self, schema: Schema, copy: Schema) -> Schema:
         is_polymorphic = bool(schema.get("config", {}).get("polymorphic_serialization"))
         if is_polymorphic or "serialization" in schema:
             self._require_care()
         if not self._careful:
-            return copy
+            return self._checking_extras(schema, copy) if schema["type"] == "model" else copy
         # A plain serialiser reads the attributes that it wants by itself.
         is_by_fields = schema["type"] == "model" and schema.get("serialization", {}).get("type") != "function-plain"
         record = self._shape.unwrap(schema) if is_by_fields and not schema.get("root_model") else None
-        sent = {
-            name: field.get("serialization_alias") or self._shape.engine_name(record, name)
-            for name, field in (named_fields(record) if record else {}).items()
-            if record and _is_sent(field)
-        }
+        spellings = self._spellings(record) if record else {}
+        sent = {name: spellings[name][1] for name in (named_fields(record) if record else ()) if name in spellings}
         return _around(partial(_whole, schema["cls"], sent, is_polymorphic), copy)
+
+    def _checking_extras(self, model: Schema, copy: Schema) -> Schema:
+        record = None if model.get("root_model") else self._shape.unwrap(model)
+        if record is None or not _allows_extras(record, model.get("config", {})):
+            return copy
+        taken = {engine_name for _, engine_name in self._spellings(record).values()}
+
+        def has_usable_extras(value: Any) -> bool:
+            keys = getattr(value, "__pydantic_extra__", None) or ()
+            return taken.isdisjoint(keys) and all(map(_text_key, keys))
+
+        return _around(partial(_only_if, has_usable_extras), copy)
+
+    def _spellings(self, record: Schema) -> dict[str, tuple[str, str]]:
+        """For each field that is sent, its key in pydantic's own dump and its name in the engine."""
+        fields = named_fields(record).items()
+        aliases = {name: field.get("serialization_alias") for name, field in fields if _is_sent(field)}
+        aliases |= {field["property_name"]: field.get("alias") for field in record.get("computed_fields") or ()}
+        return {
+            name: (alias or name, alias or self._shape.engine_name(record, name)) for name, alias in aliases.items()
+        }
 
     def _with_serializer(self, schema: Schema, serializer: Schema, config: Schema) -> Schema:
         kind = serializer["type"]
@@ -174,7 +202,7 @@ class Rewriter:
                 copy["schema"] = self._by_kind(schema, config)
             else:
                 copy["schema"] = self._guarded(inner, config)
-            if is_apps:
+            if is_apps and self._shape.holds(inner, RECORDS):
                 self._require_care()  # It must see the fields under the names that it knows.
         returns = copy.pop("return_schema", None)
         is_typed = bool(is_apps and returns and (kind == "function-plain" or self._shape.holds(returns, RECORDS)))
@@ -276,8 +304,26 @@ def _is_sent(field: Schema) -> bool:
     return not field.get("serialization_exclude") and not field.get("init_only")
 
 
+def _allows_extras(record: Schema, config: Schema) -> bool:
+    return bool((record.get("extra_behavior") or config.get("extra_fields_behavior")) == "allow")
+
+
+def _own_form(schema: Schema, config: Schema) -> dict[str, Any]:
+    return {name: config[name] for name in _FORM_SETTINGS.get(schema["type"], ()) if name in config}
+
+
+def _sealed(value: Any) -> Any:
+    return value if type(value) in _NOTHING_TO_GUESS else Sealed(value)
+
+
 def _seal_result(value: Any, handler: _Handler) -> Sealed:
     return Sealed(handler(value))
+
+
+def _text_key(key: Any) -> str:
+    if type(key) is not str or not (key.isascii() or key.isprintable()):
+        raise PydanticSerializationUnexpectedValue(_OTHER_TYPE)
+    return key
 
 
 def _set_as_list(value: Any, handler: _Handler) -> Sealed:
