@@ -213,6 +213,7 @@ class Rewriter:
             as_json=self._as_json if is_apps and kind == "function-wrap" else None,
             of_record=schema["type"] in _CLASSES,
             seals=not is_typed,
+            is_last_try=self._careful,
         )
         return {"type": "any", "serialization": copy}
 
@@ -256,7 +257,13 @@ class _AsInJsonMode:
     """A serialiser's function, called with the arguments that it would get in JSON mode."""
 
     def __init__(
-        self, serializer: Schema, *, as_json: Callable[[Any], Any] | None, of_record: bool, seals: bool
+        self,
+        serializer: Schema,
+        *,
+        as_json: Callable[[Any], Any] | None,
+        of_record: bool,
+        seals: bool,
+        is_last_try: bool,
     ) -> None:
         self.__name__ = "serializer"  # Pydantic asks for one.
         self._function = serializer["function"]
@@ -265,9 +272,12 @@ class _AsInJsonMode:
         self._as_json = as_json
         self._of_record = of_record
         self._seals = seals
+        self._is_last_try = is_last_try
 
     def __call__(self, *given: Any) -> Any:
         arguments, value = list(given), given[self._value_at]
+        if not self._is_last_try and hasattr(type(value), "__next__"):  # It would be empty for the careful copy.
+            raise PydanticSerializationUnexpectedValue(_OTHER_TYPE)
         field_names: dict[str, FieldName] = {}
         if self._takes_info:
             arguments[-1] = _JsonModeInfo(given[-1])

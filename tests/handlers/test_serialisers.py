@@ -275,6 +275,15 @@ def test_what_a_field_sends(annotation, value, sent):
     assert run(lambda: holding(annotation, value)).variables == {"theField": sent}
 
 
+def test_a_serialiser_reads_an_iterator_only_once():
+    class Batch(BaseModel):
+        the_ids: Annotated[Any, PlainSerializer(list)]
+        the_line: Line
+
+    batch = Batch(the_ids=map(int, "12"), the_line=Private(unit_price=1))
+    assert run(lambda: batch).variables == {"theIds": [1, 2], "theLine": {"unitPrice": 1}}
+
+
 def test_a_polymorphic_model_sends_its_subclass_whole():
     class Base(BaseModel, polymorphic_serialization=True): ...
 
