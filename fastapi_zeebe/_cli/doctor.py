@@ -3,6 +3,7 @@
 import asyncio
 import os
 import socket
+import sys
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import aclosing
 from pathlib import Path
@@ -12,7 +13,9 @@ from uuid import uuid4
 
 from pydantic import BaseModel
 
+from fastapi_zeebe._app.extension import Zeebe
 from fastapi_zeebe._app.inspection import extensions_in
+from fastapi_zeebe._client.client import ZeebeClient
 from fastapi_zeebe._client.connection import Connection
 from fastapi_zeebe._client.http.proxies import origin_of, proxy_for
 from fastapi_zeebe._handlers.router import Declaration
@@ -45,7 +48,7 @@ _TLS_FIXES = {
 
 
 class Result(BaseModel):
-    check: Literal["settings", "address", "tls", "credentials", "version", "tenants"]
+    check: Literal["settings", "address", "tls", "credentials", "version", "tenants", "outbox"]
     status: Literal["ok", "warn", "FAIL"]
     detail: str
     fix: str | None = None
@@ -67,15 +70,20 @@ def examine(app: Any, env_file: Path | None) -> list[Result]:
         raise ConfigurationError(f"there is no file {str(env_file)!r}")
     overrides = {"env_file": env_file} if env_file else {}
     if app is None:
-        return asyncio.run(_examine(overrides, []))
+        return asyncio.run(_examine(overrides, [], False))
     return [
         result
         for zeebe in extensions_in(app)
-        for result in asyncio.run(_examine(zeebe._given | overrides, zeebe._declarations.values()))
+        for result in asyncio.run(_examine(zeebe._given | overrides, zeebe._declarations.values(), _has_outbox(zeebe)))
     ]
 
 
-async def _examine(given: dict[str, Any], handlers: Iterable[Declaration]) -> list[Result]:
+def _has_outbox(zeebe: Zeebe) -> bool:
+    store = sys.modules.get("fastapi_zeebe.sql._store")  # An app without an outbox may not have SQLAlchemy.
+    return store is not None and any(isinstance(factory, store.RelayFactory) for factory in zeebe._service_factories)
+
+
+async def _examine(given: dict[str, Any], handlers: Iterable[Declaration], has_outbox: bool) -> list[Result]:
     results = []
     try:
         settings = ZeebeSettings.load(given)
@@ -85,6 +93,8 @@ async def _examine(given: dict[str, Any], handlers: Iterable[Declaration]) -> li
         async with aclosing(connection.backend):
             async for result in _steps(connection, tenants):
                 results.append(result)
+        if has_outbox and settings.rest_address != EMBEDDED:
+            results.append(await _outbox(given, settings))
     except ConfigurationError as error:
         results.append(_Failed("settings", error).result)
     except _Failed as failed:
@@ -233,3 +243,14 @@ async def _tenant(connection: Connection, tenant: str) -> Result:
             fix = "unset the tenant, or turn on multi-tenancy in the cluster"
         return _Failed("tenants", f"{tenant}: {error}", fix).result
     return Result(check="tenants", status="ok", detail=f"{tenant} may be polled")
+
+
+async def _outbox(given: dict[str, Any], settings: ZeebeSettings) -> Result:
+    from fastapi_zeebe.sql._probe import diagnose
+
+    keywords: dict[str, Any] = given | {"request_timeout": settings.request_timeout}
+    async with ZeebeClient(**keywords) as client:
+        problem = await diagnose(client, has_probe=settings.api != "camunda7", wait=2 * settings.request_timeout)
+    if problem is not None:
+        return _Failed("outbox", *problem).result
+    return Result(check="outbox", status="ok", detail="a start whose answer is lost can be searched for")

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, QueuePool, Table, false, text, update
 from fastapi_zeebe._model.errors import ConfigurationError
 from fastapi_zeebe._telemetry.logs import log
 from fastapi_zeebe.sql._database import Database
-from fastapi_zeebe.sql._errors import StoreError
+from fastapi_zeebe.sql._errors import StoreError, is_outage
 
 _TIMEOUT = 5
 _HAS_TRANSACTION = text(
@@ -42,6 +42,13 @@ class Availability:
         if not isinstance(pool, QueuePool) or pool._max_overflow < 0:  # No public call gives the overflow's limit.
             return None
         return max((pool.size() + pool._max_overflow - 1) // 2, 1)
+
+    def may_have_caused(self, error: BaseException) -> bool:
+        """Whether the error could come from an outage of this database. Only `check` can tell for sure."""
+        engine = self.database.engine
+        if isinstance(error, OSError):  # Any service may raise one, but not a database without a network.
+            return engine is not None and engine.dialect.name != "sqlite"
+        return isinstance(error, StoreError) or is_outage(error)
 
     async def check(self) -> bool:
         """Ask the database whether it takes writes, and set `problem`. Callers at the same time share one check."""

@@ -92,7 +92,7 @@ def code_of(error: BaseException) -> str:
 
 
 def is_contention(error: BaseException) -> bool:
-    return isinstance(error, PoolTimeout | BlockingIOError) or code_of(error).startswith(_CONTENTION)
+    return isinstance(error, PoolTimeout) or code_of(error).startswith(_CONTENTION)
 
 
 def is_outage(error: BaseException) -> bool:

@@ -9,7 +9,7 @@ from fastapi_zeebe._variables.writing import to_json
 
 
 class Undeliverable(Exception):
-    """Raise it in a publisher to park an event that the broker would refuse again. Any other error is retried."""
+    """The error that a publisher raises to park an event which the broker would refuse again. Others are retried."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -19,8 +19,8 @@ class CloudEvent:
     Attributes:
         id: A UUID, the same in every delivery: a consumer drops repeats by it.
         time: When it was emitted.
-        data: The fields, under the names that variables would have. A `Decimal` or a date is still one.
-        aggregate: What it is about. Events of one aggregate are published one after another, in order.
+        data: The fields, under the names that variables would have. Decimals and dates keep their types.
+        aggregate: The id of what it is about. Events of one aggregate are published in order, one at a time.
         causation_id: What led to it: by default the `idempotency_key` of the job that emitted it.
     """
 
@@ -69,4 +69,4 @@ class CloudEvent:
 
 
 Publisher: TypeAlias = Callable[[CloudEvent], Awaitable[object]]
-"""Returns once the broker has the event safely. It is called for several aggregates at once."""
+"""An async function that returns once the broker has the event safely. It is called for several aggregates at once."""

@@ -33,8 +33,7 @@ class HandBacks:
         if isinstance(error, BpmnError | Incident | Snooze):
             return None
         causes = list(_causes(error))
-        # An `OSError` may come from any service, so the database itself is asked.
-        may_be_away = any(isinstance(cause, StoreError) or is_outage(cause) for cause in causes)
+        may_be_away = any(map(availability.may_have_caused, causes))
         is_contention = isinstance(error, StoreError) and error.is_contention
         is_away = may_be_away and not is_contention and not await availability.check()
         is_excused = any(map(_is_passing_trouble, causes))

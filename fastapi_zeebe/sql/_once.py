@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 
 from sqlalchemy import Connection
 from sqlalchemy.exc import InvalidRequestError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.orm import Session, scoped_session
 from sqlalchemy.util import ThreadLocalRegistry
 
@@ -212,7 +213,7 @@ class _Pass:
             async with asyncio.timeout(min(options.lease, options.max_runtime) / 2):
                 await turn.acquire()
         except TimeoutError:
-            raise StoreError("waiting for SQLite's one writer", BlockingIOError()) from None
+            raise StoreError("waiting for SQLite's one writer", PoolTimeout()) from None
         self._turn = turn
 
     def _end_turn(self) -> None:

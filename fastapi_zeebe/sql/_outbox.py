@@ -1,4 +1,4 @@
-"""What the app writes to the outbox. Whatever could not be sent is refused here, inside its transaction."""
+"""What the app writes to the outbox. Anything that could never be sent raises here, before the commit."""
 
 import re
 import uuid
@@ -33,8 +33,8 @@ _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Writing:
-    """What rows are made with. `event_source` is `None` where the store has no publisher."""
+class RowSettings:
+    """The settings that new rows are written with. `event_source` is `None` if the store has no publisher."""
 
     encoder: Encoder
     clock: Clock
@@ -44,21 +44,26 @@ class Writing:
 
 
 class Outbox:
-    """Adds to a session what is to be sent once it commits. Nothing is sent for what it rolls back.
+    """The outbox of one session, as `SqlStore.outbox` gives it. Its rows are sent if and only if the session commits.
 
     The methods do no I/O, so none is awaited. Each returns the id that the row is sent with. Rows of one `aggregate`
     are sent one after another, in order.
+
+    Every method raises `InvalidVariables` for values that cannot be sent or take more than 4 MiB, and `TypeError` or
+    `ValueError` for a bad id or name.
     """
 
-    def __init__(self, session: Session, destination: Destination, writing: Writing, tenant: str | None = None) -> None:
+    def __init__(
+        self, session: Session, destination: Destination, settings: RowSettings, tenant: str | None = None
+    ) -> None:
         self._session = session
         self._destination = destination
-        self._writing = writing
+        self._settings = settings
         self._tenant = tenant
 
     def for_tenant(self, tenant_id: str) -> Self:
-        """The same outbox for another tenant than the running job's, or the setting's."""
-        return type(self)(self._session, self._destination, self._writing, _text(tenant_id, "tenant_id"))
+        """The same outbox for another tenant. The default is the running job's tenant, or else the setting."""
+        return type(self)(self._session, self._destination, self._settings, _text(tenant_id, "tenant_id"))
 
     def start_process(
         self,
@@ -70,15 +75,18 @@ class Outbox:
         tags: Sequence[str] = (),
         aggregate: Id | None = None,
     ) -> str:
-        """Start one instance. `aggregate` defaults to `business_id`. The id is for `ZeebeClient.find_process`."""
+        """Start one instance. `ZeebeClient.find_process` finds it by the id that this returns.
+
+        `aggregate` defaults to `business_id`. Raises `NoCounterpart` for tags on Camunda 7.
+        """
         tags = [tags] if isinstance(tags, str) else list(tags)
-        if len(tags) > _MOST_TAGS or not all(isinstance(each, str) and _TAG.fullmatch(each) for each in tags):
+        if len(tags) > _MOST_TAGS or not all(isinstance(tag, str) and _TAG.fullmatch(tag) for tag in tags):
             raise ValueError(f"tags are at most {_MOST_TAGS} names that match {_TAG.pattern}")
-        if tags and not self._writing.has_tags:
+        if tags and not self._settings.has_tags:
             raise NoCounterpart("this engine has no counterpart of an instance's tags")
         business = _optional(business_id, "business_id")
         payload = {
-            "variables": encode_payload(process_id, variables, self._writing.encoder),
+            "variables": encode_payload(process_id, variables, self._settings.encoder),
             "business_id": business,
             "version": None if version is None else _positive(version, "version"),
             "tags": tags,
@@ -104,7 +112,7 @@ class Outbox:
         key = "" if correlation_key == "" else _text(correlation_key, "correlation_key")
         given_id = _optional(message_id, "message_id")
         payload = {
-            "variables": encode_payload(name, variables, self._writing.encoder),
+            "variables": encode_payload(name, variables, self._settings.encoder),
             "correlation_key": key,
             "time_to_live": seconds(time_to_live, "time_to_live"),
             "message_id": given_id,
@@ -131,33 +139,34 @@ class Outbox:
 
         `type` defaults to the class's `event_type`, else its name, and `schema_version` to the class's, else 1. In a
         job, `aggregate` defaults to the business id, else the instance's key, and the other ids come from the job.
+        Raises `ConfigurationError` if the store has no publisher.
         """
-        if self._writing.event_source is None:
+        if self._settings.event_source is None:
             raise ConfigurationError("emit needs a publisher: give one to SqlStore(publisher=...)")
         if type is None and (event is None or isinstance(event, Mapping)):
             raise ValueError("an event that is no model or dataclass needs type='...'")
-        job, about = running_job.get(), _optional(aggregate, "aggregate")
-        if about is None and job is not None:
-            about = job.business_id or job.process_instance_key
+        job, subject = running_job.get(), _optional(aggregate, "aggregate")
+        if subject is None and job is not None:
+            subject = job.business_id or job.process_instance_key
         version = getattr(event, "schema_version", 1) if schema_version is None else schema_version
         payload = {
-            "data": Encoder(camel=self._writing.encoder.camel).variables(event),
-            "source": self._writing.event_source,
+            "data": Encoder(camel=self._settings.encoder.camel).variables(event),
+            "source": self._settings.event_source,
             "schema_version": _positive(version, "schema_version"),
             "process_instance_key": job and job.process_instance_key,
             "job_key": job and job.key,
-            "correlation_id": _optional(correlation_id, "correlation_id") or (job and job.correlation_id) or about,
+            "correlation_id": _optional(correlation_id, "correlation_id") or (job and job.correlation_id) or subject,
             "causation_id": _optional(causation_id, "causation_id") or (job and job.idempotency_key),
         }
         name = getattr(event, "event_type", event.__class__.__name__) if type is None else type
-        return self._add(EVENT, _text(name, "type"), about, payload)
+        return self._add(EVENT, _text(name, "type"), subject, payload)
 
     def _add(self, kind: str, name: str, aggregate: str | None, payload: dict[str, Any]) -> str:
         text = _stored.dump(payload | {"trace": carrier()})
         if len(text) > _LARGEST_ROW:
             raise InvalidVariables(f"{name!r} cannot be sent: its values take more than 4 MiB")
         job, row_id = running_job.get(), uuid.uuid4()
-        tenant = self._tenant or (job.tenant_id if job else self._writing.tenant_id)
+        tenant = self._tenant or (job.tenant_id if job else self._settings.tenant_id)
         add_row(
             self._session,
             self._destination,
@@ -169,7 +178,7 @@ class Outbox:
                 "aggregate": aggregate,
                 "lane": row_id.hex if aggregate is None else _stored.digest([tenant, aggregate])[:32],
                 "payload": text,
-                "created_at": self._writing.clock.utcnow(),
+                "created_at": self._settings.clock.utcnow(),
                 "due_at": AT_ONCE,
                 "failures": 0,
             },

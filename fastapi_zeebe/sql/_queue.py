@@ -58,7 +58,7 @@ class Queue:
         self._lock: Executable
         listed: ColumnElement[bool]
         if dialect == "postgresql":
-            self._lock = text(_POSTGRES_LOCK.format(key=zlib.crc32(table.fullname.encode())))
+            self._lock = text(_POSTGRES_LOCK.format(key=lock_key(table)))
             listed = c.id == any_(bindparam("ids", type_=ARRAY(BigInteger)))  # One prepared statement for any number.
         else:
             self._lock = update(table).where(false()).values(failures=0)  # Any write takes SQLite's one lock.
@@ -209,6 +209,11 @@ class Queue:
         totals = select(func.count(), func.count(c.parked_at), func.min(c.created_at)).where(c.sent_at.is_(None))
         unsent, parked, oldest = connection.execute(totals).one()
         return Backlog(unsent, parked, oldest and aware(oldest))
+
+
+def lock_key(table: Table) -> int:
+    """The key of the advisory lock for which the relays of this outbox take turns."""
+    return zlib.crc32(table.fullname.encode())
 
 
 def _due_rows(table: Table, dialect: str) -> CompoundSelect[Any]:

@@ -54,7 +54,7 @@ class Relay:
         self._options = options
         self._running = running
         self._sender = Sender(context, options)
-        self._upkeep = Upkeep(context, database, tables, retention)
+        self._upkeep = Upkeep(context, database, tables, retention, options.lease)
         self._rooms = {
             kind: _FULL_ROOM if sends and (kind != EVENT or options.publisher) else _NO_ROOM for kind in KINDS
         }

@@ -1,4 +1,4 @@
-"""The object that an app holds: it joins the inbox, the outbox and the relay to a `Zeebe`."""
+"""`SqlStore`, which joins the inbox, the outbox and the relay to a `Zeebe`."""
 
 import inspect
 import re
@@ -26,7 +26,7 @@ from fastapi_zeebe.sql._events import Publisher
 from fastapi_zeebe.sql._inbox import Inbox
 from fastapi_zeebe.sql._markers import Key
 from fastapi_zeebe.sql._once import Once
-from fastapi_zeebe.sql._outbox import Outbox, Writing
+from fastapi_zeebe.sql._outbox import Outbox, RowSettings
 from fastapi_zeebe.sql._queue import Queue
 from fastapi_zeebe.sql._relay import Relay
 from fastapi_zeebe.sql._rows import Backlog, ParkedRow
@@ -51,6 +51,16 @@ class _Binding:
     sends: bool
 
 
+@dataclass(frozen=True, slots=True)
+class RelayFactory:
+    """Makes the relay of each lifespan. It has a class so that `doctor` can tell that an app has an outbox."""
+
+    make: Callable[[ServiceContext], Relay]
+
+    def __call__(self, context: ServiceContext) -> Relay:
+        return self.make(context)
+
+
 class _Destination:
     """Where committed rows go: the table, and the relays of this process."""
 
@@ -66,6 +76,33 @@ class _Destination:
 class SqlStore:
     """An inbox and an outbox in the app's own database: PostgreSQL or SQLite, with sync or async sessions.
 
+    ```python
+    from fastapi import Depends
+    from sqlalchemy import create_engine
+    from sqlalchemy.orm import Session
+
+    from fastapi_zeebe import Zeebe
+    from fastapi_zeebe.sql import SqlStore
+
+    engine = create_engine("sqlite:///shop.db")
+
+
+    def get_session():
+        with Session(engine) as session:
+            yield session
+
+
+    zeebe = Zeebe()
+    store = SqlStore(session=get_session)
+    store.bind(zeebe, engine)
+
+
+    @zeebe.job("confirm")
+    @store.once()
+    def confirm(order_id: str, session: Session = Depends(get_session)) -> None:
+        store.outbox(session).publish_message("confirmed", order_id)
+    ```
+
     Args:
         session: The app's own session dependency. `once` uses the session that it gives to the handler.
         publisher: Gets each event of `emit`, and returns once the broker has it.
@@ -73,12 +110,15 @@ class SqlStore:
         metadata: Where the tables are defined. By default the store has its own, as `store.metadata`.
         table_prefix: Services that share a schema need one each.
         settle: The longest that a start may be on its way to the engine. One whose answer is lost waits this long.
-        lease: How long a relay holds the rows that it has claimed. It bounds a send, and is what a crash costs.
+        lease: How long a relay holds the rows that it has claimed. A crash delays them by this long.
         backoff: The delay before a row is tried again.
         poll_interval: How often the relay looks for retries and for rows that other processes left.
         outbox_retention: How long sent rows are kept. `None` is for ever.
         inbox_retention: How long the markers of `once()` are kept.
         key_retention: How long the markers of `once(key=...)` are kept.
+
+    Raises:
+        ConfigurationError: An argument is not valid.
     """
 
     def __init__(
@@ -127,7 +167,7 @@ class SqlStore:
         self._inbox = Inbox(self._tables.inbox, self._now)
         self._bindings: WeakKeyDictionary[Zeebe, _Binding] = WeakKeyDictionary()
         self._latest: Zeebe | None = None
-        self._writing: Writing | None = None
+        self._row_settings: RowSettings | None = None
 
     def bind(self, zeebe: Zeebe, session_factory: SessionFactory, *, relay: bool = True) -> None:
         """Check the tables, relay and prune in each lifespan of `zeebe`. Binding it again replaces the factory.
@@ -136,19 +176,26 @@ class SqlStore:
             zeebe: Whose engine the rows go to.
             session_factory: A `sessionmaker`, an `async_sessionmaker` or an engine, of the same database.
             relay: With `False`, this process writes rows and leaves the sending to others.
+
+        Raises:
+            ConfigurationError: The factory is none of these, or the app has started. Start-up raises it too, if the
+                tables are missing or the database can never be used.
         """
         database = Database(session_factory)
         binding = _Binding(database, Availability(database, self._tables.inbox), relay)
         if zeebe not in self._bindings:
-            zeebe.add_service(partial(self._make_relay, zeebe))
+            zeebe.add_service(RelayFactory(partial(self._make_relay, zeebe)))
         self._bindings[zeebe] = binding
-        self._latest, self._writing = zeebe, None
+        self._latest, self._row_settings = zeebe, None
 
     def once(self, *, key: Key = None) -> Callable[[_Handler], _Handler]:
         """Commit a handler's writes, its result and a marker together. A repeat gets the result and does not run.
 
         Without `key`, that is once for each job. With a parameter's name or a function of the job, it is once for
         each value, within a tenant and job type, and a repeat with other inputs raises an incident.
+
+        Raises:
+            ConfigurationError: `key` is neither of these, or the handler is under `once` already.
         """
         if not (key is None or isinstance(key, str) or callable(key)):
             raise ConfigurationError("once's key is a parameter's name, or a function of the job")
@@ -164,11 +211,15 @@ class SqlStore:
         return decorate
 
     def outbox(self, session: AnySession) -> Outbox:
-        """The outbox of this session's transaction. It also works in a script, where no relay runs."""
-        if self._writing is None:
+        """The outbox of this session's transaction. It also works in a script, where no relay runs.
+
+        Raises:
+            ConfigurationError: The store is not bound, or this is not a session.
+        """
+        if self._row_settings is None:
             settings = self._zeebe().settings
-            self._writing = self._write_with(Encoder(camel=settings.variable_case == "camel"), settings)
-        return Outbox(blocking(unwrap(session)), self._destination, self._writing)
+            self._row_settings = self._make_row_settings(Encoder(camel=settings.variable_case == "camel"), settings)
+        return Outbox(blocking(unwrap(session)), self._destination, self._row_settings)
 
     async def backlog(self) -> Backlog:
         """How many rows are not sent yet, and since when. Raises `StoreError` if the database fails."""
@@ -204,7 +255,7 @@ class SqlStore:
         return await self._operate("discarding a row", lambda queue, db: queue.discard(row_id, db), wakes=True)
 
     def admin_router(self, *, dependencies: Sequence[params.Depends], prefix: str = "/outbox") -> APIRouter:
-        """Routes for `backlog`, `parked`, `retry`, `retry_all` and `discard`. `dependencies` are what guards them."""
+        """Routes for `backlog`, `parked`, `retry`, `retry_all` and `discard`, guarded by `dependencies`."""
         return admin_router(self, dependencies, prefix)
 
     def _zeebe(self) -> Zeebe:
@@ -216,10 +267,10 @@ class SqlStore:
         return self._bindings[self._zeebe()].availability
 
     def _now(self) -> datetime:
-        return (self._writing.clock if self._writing else Clock()).utcnow()
+        return (self._row_settings.clock if self._row_settings else Clock()).utcnow()
 
-    def _write_with(self, encoder: Encoder, settings: ZeebeSettings, clock: Clock | None = None) -> Writing:
-        return Writing(
+    def _make_row_settings(self, encoder: Encoder, settings: ZeebeSettings, clock: Clock | None = None) -> RowSettings:
+        return RowSettings(
             encoder=encoder,
             clock=clock or Clock(),
             tenant_id=settings.tenant_id,
@@ -231,7 +282,7 @@ class SqlStore:
         binding, connection, relays = self._bindings[zeebe], context.connection, self._destination.relays
         if not relays:
             self._latest = zeebe
-            self._writing = self._write_with(connection.encoder, connection.settings, context.clock)
+            self._row_settings = self._make_row_settings(connection.encoder, connection.settings, context.clock)
         return Relay(
             context, binding.database, self._tables, self._relay_options, self._retention, relays, sends=binding.sends
         )

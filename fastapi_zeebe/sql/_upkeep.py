@@ -1,4 +1,4 @@
-"""The relay's periodic work: pruning old rows, and measuring the backlog."""
+"""The relay's periodic work: pruning old rows, measuring the backlog, and ending stalled transactions."""
 
 import math
 from dataclasses import dataclass
@@ -16,6 +16,7 @@ from fastapi_zeebe.sql._errors import StoreError
 from fastapi_zeebe.sql._queue import Queue
 from fastapi_zeebe.sql._rows import Backlog
 from fastapi_zeebe.sql._schema import Tables
+from fastapi_zeebe.sql._stalled import end_stalled_transactions
 
 EVERY = 10
 _PRUNE_EVERY = 600
@@ -43,9 +44,12 @@ class Upkeep:
         trouble: For health: set while any start is in doubt, whichever replica has parked it.
     """
 
-    def __init__(self, context: ServiceContext, database: Database, tables: Tables, retention: Retention) -> None:
+    def __init__(
+        self, context: ServiceContext, database: Database, tables: Tables, retention: Retention, lease: float
+    ) -> None:
         self._clock, self._metrics = context.clock, context.metrics
         self._database = database
+        self._end_stalled = partial(end_stalled_transactions, tables, lease)
         inbox, outbox = tables.inbox.c, tables.outbox.c
         prunings = (
             (retention.outbox, _oldest(outbox.id, outbox.sent_at)),
@@ -73,6 +77,8 @@ class Upkeep:
                 if await self._database.transact("pruning", partial(self._prune, self._clock.utcnow())):
                     return True
                 self._pruned_at = now
+            if ended := await self._database.transact("ending stalled transactions", self._end_stalled):
+                log.warning("%s transactions of a dead replica held locks of the store's, and were ended", ended)
         except StoreError as error:
             log.debug("%s", error)  # The relay reports a database that is away.
         return False

@@ -22,6 +22,8 @@ from fastapi_zeebe.sql._availability import Availability
 _TICKS_PER_LEASE = 3
 # With a very short lease, one slow turn of the event loop would otherwise end a healthy transaction.
 _SHORTEST_IDLE_TIMEOUT = 2
+# Writing the marker waits only briefly for a lock, so after this many seconds the connection must be dead.
+_LONGEST_MARKING = 5
 
 
 class Watchdog:
@@ -97,7 +99,7 @@ class Watchdog:
             return
         if self._call.job.cancelled or now >= self._abandoned_at:
             self._spawn(self._cut(connection, "its run was cancelled, and has not ended"))
-        elif self._marking_since is not None and now - self._marking_since > max(self._interval, 5):
+        elif self._marking_since is not None and now - self._marking_since > _LONGEST_MARKING:
             self._spawn(self._cut(connection, "the database does not answer"))
         elif self._heartbeat is not None and not self._heartbeat.done():
             self._spawn(self._cut_if_gone(connection))

@@ -1,7 +1,8 @@
 """Replicas of a shop that kill themselves, each life at another step: `python -m tests.sql.replica URL FOLDER FD...`.
 
 Each listening socket gets one replica, which is forked anew when it dies, since importing takes longer than a life.
-In the folder, `deaths` and `events` get a line for each, and the file `peace` ends the killing.
+In the folder, `deaths` and `events` get a line for each, and the file `peace` ends the killing. While the file
+`pull the plug` is there, the next replica that has written in a job dies as a node does: its connections stay open.
 """
 
 import itertools
@@ -11,15 +12,17 @@ import random
 import signal
 import socket
 import sys
+import tempfile
 import time
 import traceback
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import asyncpg  # noqa: F401 - once, before the forks
 import uvicorn
 from fastapi import Depends, FastAPI, Response
-from sqlalchemy import Column, Integer, MetaData, Table, event, insert
+from sqlalchemy import Column, Integer, MetaData, Table, event, insert, make_url
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.ext.asyncio import AsyncSession, async_sessionmaker, create_async_engine
 from sqlalchemy.orm import Session
@@ -29,7 +32,9 @@ from fastapi_zeebe._client.http.httpx import HttpxTransport
 from fastapi_zeebe._client.http.pool import PoolTransport
 from fastapi_zeebe.sql import SqlStore
 
-SEARCH_LAG = 6  # Longer than a lease, so that a dead relay's starts are searched for too early.
+LEASE = 4
+SETTLE = 1
+SEARCH_LAG = 7  # Longer than a lease and `settle` together, so that no search for a dead relay's starts can be trusted.
 
 STEPS = [
     "route: before its commit",
@@ -52,6 +57,7 @@ STEPS = [
     "job: before its report",
     "job: after its report",
 ]
+NODE_DEATH = "node: connections left open"
 STATEMENTS = {
     "INSERT INTO orders": "route: before its commit",
     "INSERT INTO zeebe_inbox": "job: marker inserted",
@@ -88,9 +94,9 @@ def make_app(url, folder, passing):
         append(folder / "events", f"{cloud_event.aggregate} {cloud_event.type} {cloud_event.id}")
         passing("relay: after an event")
 
-    zeebe = Zeebe(lease=4, poll_wait=1, concurrency=8)
+    zeebe = Zeebe(lease=LEASE, poll_wait=1)
     store = SqlStore(
-        session=get_session, publisher=publish, lease=4, settle=SEARCH_LAG + 1, backoff=Backoff(initial=1, factor=1)
+        session=get_session, publisher=publish, lease=LEASE, settle=SETTLE, backoff=Backoff(initial=1, factor=1)
     )
     store.bind(zeebe, sessions)
     Db = Annotated[AsyncSession, Depends(get_session)]
@@ -171,6 +177,19 @@ def spying(engine, passing):
     return FastAPI()
 
 
+def leave_connections_open(port):
+    """Fork a process that does nothing but hold our connections to this port, so that no FIN is sent when we die."""
+    if os.fork() == 0:
+        for descriptor in range(3, 256):
+            with suppress(OSError):
+                connection, is_kept = socket.socket(fileno=descriptor), False
+                with suppress(OSError, IndexError):
+                    is_kept = connection.getpeername()[1] == port
+                connection.detach() if is_kept else connection.close()
+        while True:
+            time.sleep(3600)
+
+
 def live(url, folder, descriptor, life):
     """Dies soon at a step that has seen no two deaths yet, or else later, at any step."""
     chance, deaths = random.Random(life), (folder / "deaths").read_text().splitlines()
@@ -179,13 +198,20 @@ def live(url, folder, descriptor, life):
 
     def passing(step):
         nonlocal passes, any_passes
+        if step == "job: handler has written":
+            with suppress(FileNotFoundError):
+                (folder / "pull the plug").unlink()
+                leave_connections_open(make_url(url).port)
+                append(folder / "deaths", NODE_DEATH)
+                os.kill(os.getpid(), signal.SIGKILL)
         if step in STEPS:
             passes, any_passes = passes - (step == fatal), any_passes - 1
             if min(passes, any_passes) == 0 and not (folder / "peace").exists():
                 append(folder / "deaths", step)
                 os.kill(os.getpid(), signal.SIGKILL)
 
-    config = uvicorn.Config(make_app(url, folder, passing), log_level="warning", ws="none")
+    tempfile.tempdir = tempfile.mkdtemp(dir=folder)  # As on a new node, where no job is a suspect.
+    config = uvicorn.Config(make_app(url, folder, passing), log_level="critical", ws="none")
     uvicorn.Server(config).run([socket.socket(fileno=descriptor)])
 
 
