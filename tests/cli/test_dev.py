@@ -183,6 +183,23 @@ def test_a_traceback_has_the_exceptions_text_and_no_locals(project):
         assert "LOCALVALUE" not in dev.page.get(f"instances/{key}").text
 
 
+def test_a_handler_in_another_process_has_its_traceback_and_ends_with_dev(project):
+    write_app(project, "def charge(sku: str): raise ValueError(f'no price for {sku}')")
+    (project / "main.py").write_text(
+        (project / "main.py").read_text().replace('"charge")', '"charge", executor="process")')
+    )
+    with developing(project) as dev:
+        dev.app_is_up()
+        key = dev.start("order", {"sku": "kettle"})
+        traceback = eventually(lambda: dev.reaches(key, "incident")["incidents"][0]["traceback"])
+        assert 'File "main.py", line 11, in charge' in traceback["text"]
+        assert "no price for kettle" in traceback["exception"]
+        children = psutil.Process(dev.process.pid).children(recursive=True)
+        os.killpg(dev.process.pid, signal.SIGINT)
+        dev.process.wait(30)
+        eventually(lambda: not any(map(is_running, children)), within=20)
+
+
 @pytest.mark.parametrize("stop", ["Ctrl-C", "SIGTERM", "SIGKILL"])
 def test_it_leaves_no_process_behind(project, stop):
     with developing(project) as dev:

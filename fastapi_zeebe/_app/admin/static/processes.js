@@ -83,6 +83,7 @@ function modelAt({ process, tenant, version }) {
 
 async function refreshModel(state, catalogue, isLatest) {
   const embedded = state.engine === "embedded";
+  const askedAt = location.hash;
   const modelOf = (instance) => models.find((listed) => listed.key === instance?.model_key) ?? modelAt(place());
   let instance = embedded ? await readInstance(place().instance) : null;
   if (!modelOf(instance)) return clear(NO_MODELS);
@@ -94,7 +95,7 @@ async function refreshModel(state, catalogue, isLatest) {
   }
   const listed = modelOf(instance);
   const drawing = listed.key === model?.key ? model.drawing : await call(`models/${encodeURIComponent(listed.key)}`, { timeout: 15_000 });
-  if (!isLatest()) return;
+  if (!isLatest() || location.hash !== askedAt) return; // The reader has moved on meanwhile.
 
   // From here on the place is fixed, so that newer instances and models do not take the reader away.
   remember({ ...placeOf(listed), instance: instance?.key });
