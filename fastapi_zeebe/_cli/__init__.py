@@ -163,7 +163,7 @@ def doctor(
 
     results = examine(load_app(app, app_dir, factory=factory) if app else None, env_file)
     _print(results, list(map(str, results)), as_json=as_json)
-    raise typer.Exit(1 if any(each.status == "FAIL" for each in results) else 0)
+    raise typer.Exit(1 if any(result.status == "FAIL" for result in results) else 0)
 
 
 @commands.command()
@@ -198,5 +198,5 @@ def engine(
 
 def _print(records: Sequence[Any], lines: Sequence[str], *, as_json: bool) -> None:
     typer.echo(
-        json.dumps([each.model_dump(mode="json") for each in records], indent=2) if as_json else "\n".join(lines)
+        json.dumps([record.model_dump(mode="json") for record in records], indent=2) if as_json else "\n".join(lines)
     )

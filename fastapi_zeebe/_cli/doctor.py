@@ -1,4 +1,4 @@
-"""Trying each step from the settings to a poll, and saying what to fix at the first that fails."""
+"""The `doctor` command: it tries each step from the settings to a poll, and says what to fix."""
 
 import asyncio
 import os
@@ -33,7 +33,7 @@ from fastapi_zeebe._model.results import Topology
 from fastapi_zeebe._settings.environment import Environment
 from fastapi_zeebe._settings.settings import EMBEDDED, ZeebeSettings
 
-_LONGEST_WAIT = 10
+_MAX_TIMEOUT = 10
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _ADDRESS_FIX = "set ZEEBE_REST_ADDRESS to the REST address, with any path before /v2; for Camunda 7, ZEEBE_API=camunda7"
 _TLS_FIXES = {
@@ -48,6 +48,8 @@ _TLS_FIXES = {
 
 
 class Result(BaseModel):
+    """The outcome of one step, with advice if it did not pass."""
+
     check: Literal["settings", "address", "tls", "credentials", "version", "tenants", "outbox"]
     status: Literal["ok", "warn", "FAIL"]
     detail: str
@@ -59,7 +61,7 @@ class Result(BaseModel):
 
 
 class _Failed(Exception):
-    """The steps after this one would fail for the same cause."""
+    """A failed step that ends the examination, since the later steps would fail for the same cause."""
 
     def __init__(self, check: Any, detail: object, fix: str | None = None) -> None:
         self.result = Result(check=check, status="FAIL", detail=str(detail), fix=fix)
@@ -87,7 +89,7 @@ async def _examine(given: dict[str, Any], handlers: Iterable[Declaration], has_o
     results = []
     try:
         settings = ZeebeSettings.load(given)
-        settings = settings.model_copy(update={"request_timeout": min(settings.request_timeout, _LONGEST_WAIT)})
+        settings = settings.model_copy(update={"request_timeout": min(settings.request_timeout, _MAX_TIMEOUT)})
         tenants = _tenants_in_use(settings, handlers)
         connection = Connection(settings)
         async with aclosing(connection.backend):
@@ -105,7 +107,9 @@ async def _examine(given: dict[str, Any], handlers: Iterable[Declaration], has_o
 def _tenants_in_use(settings: ZeebeSettings, handlers: Iterable[Declaration]) -> list[str]:
     environment = Environment(settings.env_file)
     polled = [
-        tenant for each in handlers for tenant in settings.options_for(each.type, each.options, environment).tenants
+        tenant
+        for handler in handlers
+        for tenant in settings.options_for(handler.type, handler.options, environment).tenants
     ]
     used = [*(polled or settings.tenants or [settings.tenant_id]), *settings.deploy_tenants]
     if "tenant_id" in settings.model_fields_set or (settings.deploy and not settings.deploy_tenants):
@@ -119,24 +123,24 @@ async def _steps(connection: Connection, tenants: Sequence[str]) -> AsyncIterato
         fix = "set ZEEBE_REST_ADDRESS before production"
         yield Result(check="address", status="warn", detail="the embedded engine keeps nothing", fix=fix)
         return
-    yield await _reach(settings)
+    yield await _check_address(settings)
     # A call without credentials tries the engine's certificate, and not the token endpoint's.
     anonymous = Connection(settings.model_copy(update={"auth": None, "auth_strategy": "none"}))
     async with aclosing(anonymous.backend):
-        without = await _topology(anonymous)
-    yield _tls(settings, without)
-    if scheme := _scheme(settings):
+        anonymous_answer = await _topology(anonymous)
+    yield _check_tls(settings, anonymous_answer)
+    if scheme := _auth_scheme(settings):
         await _obtain_credentials(connection, scheme)
-    answer = await _topology(connection) if scheme else without
-    yield _credentials(settings, scheme, answer)
+    answer = await _topology(connection) if scheme else anonymous_answer
+    yield _check_credentials(settings, scheme, answer)
     if not isinstance(answer, Topology):
         raise _Failed("version", answer, "upgrade the cluster, or turn off the setting that it lacks")
     yield Result(check="version", status="ok", detail=f"Camunda {answer.gateway_version}")
     for tenant in tenants:
-        yield await _tenant(connection, tenant)
+        yield await _check_tenant(connection, tenant)
 
 
-async def _reach(settings: ZeebeSettings) -> Result:
+async def _check_address(settings: ZeebeSettings) -> Result:
     address = settings.rest_address
     proxy = proxy_for(origin_of(address))
     parts = urlsplit(proxy or address)
@@ -167,7 +171,7 @@ async def _topology(connection: Connection) -> Topology | ZeebeError:
         return error
 
 
-def _tls(settings: ZeebeSettings, answer: Topology | ZeebeError) -> Result:
+def _check_tls(settings: ZeebeSettings, answer: Topology | ZeebeError) -> Result:
     parts = urlsplit(settings.rest_address)
     if isinstance(answer, TlsRefused):
         raise _Failed("tls", answer, _TLS_FIXES[answer.reason])
@@ -185,7 +189,7 @@ def _reason(error: ZeebeError) -> str | None:
     return error.reason if isinstance(error, EngineUnavailable) else None
 
 
-def _scheme(settings: ZeebeSettings) -> str | None:
+def _auth_scheme(settings: ZeebeSettings) -> str | None:
     if settings.auth is not None:
         return "the app's own"
     if settings.auth_strategy == "none" or not (settings.client_id or settings.basic_auth_username):
@@ -207,8 +211,8 @@ async def _obtain_credentials(connection: Connection, scheme: str) -> None:
         raise _Failed("credentials", f"no token from {host}: {error}", fix) from None
 
 
-def _credentials(settings: ZeebeSettings, scheme: str | None, answer: Topology | ZeebeError) -> Result:
-    if isinstance(answer, Topology | ConfigurationError):  # The latter is the engine's version, refused by us.
+def _check_credentials(settings: ZeebeSettings, scheme: str | None, answer: Topology | ZeebeError) -> Result:
+    if isinstance(answer, Topology | ConfigurationError):  # That error is about the version, which comes later.
         detail = f"{scheme} credentials are accepted" if scheme else "none are set, and the engine asks for none"
         return Result(check="credentials", status="ok", detail=detail)
     if isinstance(answer, Unauthorized):
@@ -229,7 +233,7 @@ def _refusal_fix(scheme: str | None, refusal: Unauthorized) -> str:
     return "check CAMUNDA_BASIC_AUTH_USERNAME and _PASSWORD" if scheme == "basic" else "correct the app's `auth`"
 
 
-async def _tenant(connection: Connection, tenant: str) -> Result:
+async def _check_tenant(connection: Connection, tenant: str) -> Result:
     if connection.settings.api == "camunda7" and tenant != DEFAULT_TENANT:
         return Result(check="tenants", status="warn", detail=f"{tenant} is not checked: Camunda 7 takes any tenant id")
     try:
