@@ -23,7 +23,7 @@ from camunda_orchestration_sdk.types import File
 from benchmarks.processes import Child, free_port
 from benchmarks.report import Figures, row, target
 from fastapi_zeebe import ZeebeClient
-from tests.support.bpmn import parallel, process, service_task, start_event, user_task, xml
+from tests.support.bpmn import conditional, parallel, process, service_task, start_event, user_task, xml
 
 ROUNDS = 5
 DUE = datetime(2030, 1, 1, tzinfo=UTC)
@@ -152,6 +152,17 @@ async def change_cases(client, sdk):
         )
 
 
+async def condition_cases(client, sdk):
+    def evaluate():
+        return sdk.evaluate_conditionals(
+            data=models.ConditionalEvaluationInstruction.from_dict({"variables": variables})
+        )
+
+    await client.deploy({"conditional.bpmn": process("conditional", start_event("start", conditional("=a = 1")))})
+    for size, variables in VARIABLES.items():
+        yield case(f"evaluate_conditions, {size}", lambda: client.evaluate_conditions(variables), evaluate, 20)
+
+
 async def incident_cases(client, sdk):
     async def fail_jobs():
         poll = {"type": name, "timeout": 60_000, "maxJobsToActivate": count}
@@ -216,6 +227,9 @@ async def document_cases(client, sdk):
     )
 
 
+CASES = inbox_cases, form_cases, status_cases, change_cases, condition_cases, incident_cases, document_cases
+
+
 async def definition_key(sdk, process_id, version):
     query = models.ProcessDefinitionSearchQuery.from_dict(
         {"filter": {"processDefinitionId": process_id, "version": version}}
@@ -260,7 +274,7 @@ async def main():
             CamundaAsyncClient(configuration=settings, timeout=60, logger=NullLogger()) as sdk,
         ):
             row("", "CPU per call", "the SDK's", "ours over the SDK's")
-            for cases in (inbox_cases, form_cases, status_cases, change_cases, incident_cases, document_cases):
+            for cases in CASES:
                 async for name, *rest in cases(client, sdk):
                     ratios[name] = await measure(name, *rest)
     worst = max(ratios, key=ratios.get)

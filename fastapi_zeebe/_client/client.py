@@ -13,12 +13,18 @@ from fastapi_zeebe._settings.settings import ZeebeSettings
 
 
 class ZeebeClient(Calls):
-    """Starts processes, sends messages, and makes the engine's other calls.
+    """The client of the engine. It starts processes, sends messages, and reads and changes what runs.
 
     In an app, get it from `Depends(get_client)`. In a script, `async with ZeebeClient(**settings) as client`.
 
-    `variables` are a mapping, a model or a dataclass. A call raises `EngineUnavailable` where it was surely not
-    applied, `OutcomeUnknown` where it may have been, and `EngineRejected` where the engine refused it.
+    `variables` are a mapping, a model or a dataclass. A call raises `EngineUnavailable` if it was certainly not
+    applied, `OutcomeUnknown` if it may have been, and `EngineRejected` if the engine refused it.
+
+    Example:
+        ```python
+        with ZeebeClient(rest_address="embedded") as client:
+            assert client.sync.search_user_tasks(state="CREATED").first() is None
+        ```
     """
 
     def __init__(self, **settings: Unpack[ZeebeKeywords]) -> None:
@@ -29,6 +35,7 @@ class ZeebeClient(Calls):
 
     @classmethod
     def _on(cls, link: Link) -> Self:
+        """A client whose connection someone else opens and closes."""
         client = cls()
         client._link = link
         return client
@@ -46,7 +53,7 @@ class ZeebeClient(Calls):
         await connection.backend.aclose()
 
     def __enter__(self) -> Self:
-        """For a script with no event loop, which then calls `client.sync`."""
+        """Open the client in a script that has no event loop. Make its calls through `client.sync`."""
         from anyio.from_thread import start_blocking_portal
 
         with ExitStack() as stack:

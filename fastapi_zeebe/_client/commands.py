@@ -87,6 +87,8 @@ class Upload(NamedTuple):
 
 
 class Sort(NamedTuple):
+    """One field of a search's order."""
+
     field: str
     descending: bool
 

@@ -21,7 +21,7 @@ class Document(BaseModel):
         metadata: All that the store says of the file, by Camunda's names, such as `expiresAt`.
     """
 
-    model_config = ConfigDict(frozen=True, serialize_by_alias=True, defer_build=True)
+    model_config = ConfigDict(frozen=True, serialize_by_alias=True)
 
     type: Literal["camunda"] = Field(default="camunda", alias="camunda.document.type")
     store_id: str | None = Field(default=None, alias="storeId")

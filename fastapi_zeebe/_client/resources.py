@@ -12,16 +12,16 @@ Resource: TypeAlias = str | os.PathLike[str] | Mapping[str, bytes | str]
 
 
 def read_resources(resources: Iterable[Resource]) -> dict[str, bytes]:
-    """By the name that the engine keeps, which is the file's own unless two files share it."""
+    """The content of each file, by its name. If two files have one name, the second gets its folder's in front."""
     contents: dict[str, bytes] = {}
     paths: dict[Path, None] = {}
     for resource in resources:
         if isinstance(resource, Mapping):
-            contents |= {name: each.encode() if isinstance(each, str) else each for name, each in resource.items()}
+            contents |= {name: text.encode() if isinstance(text, str) else text for name, text in resource.items()}
         else:
             paths |= dict.fromkeys(_matching(os.fspath(resource)))
     for path in paths:
-        name = path.stem + path.suffix.lower()  # The engine knows a model by its suffix, in lower case only.
+        name = path.stem + path.suffix.lower()  # The engine recognises only lower-case suffixes.
         while name in contents:
             name = f"{path.parent.name}-{name}"
         try:
@@ -32,7 +32,7 @@ def read_resources(resources: Iterable[Resource]) -> dict[str, bytes]:
 
 
 def _matching(pattern: str) -> list[Path]:
-    # A real path comes first, since a folder's name may hold a character that patterns use.
+    # Try it as a path first, since a folder's name may contain a character such as `[`.
     names = [pattern] if os.path.isfile(pattern) else sorted(glob.glob(pattern, recursive=True))
     paths = [Path(name).absolute() for name in names if os.path.isfile(name)]
     if not paths:

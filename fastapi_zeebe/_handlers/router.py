@@ -97,8 +97,8 @@ class JobRouter:
         """Declare a process that the app starts: `claims = zeebe.process("claim", input=Claim, result=Settlement)`.
 
         Pass the handle to the client or the outbox in place of the id. Type checkers then know what goes in and comes
-        out, and `fastapi-zeebe check` holds it against the models. Raises `ConfigurationError` if `input` or `result`
-        is not a pydantic model or a dataclass.
+        out, and `fastapi-zeebe check` holds it against the models. Raises `ConfigurationError` if `input` is not a
+        pydantic model or a dataclass.
         """
         return self._declare_handle(ProcessHandle(id, input, result))
 
@@ -109,7 +109,7 @@ class JobRouter:
     def decision(
         self, id: str, *, input: type[_Input] | None = None, result: type[_DecisionResult] | None = None
     ) -> DecisionHandle[_Input, _DecisionResult]:
-        """As `process`, for a decision that the app evaluates. `result` may be any type that pydantic validates."""
+        """As `process`, for a decision that the app evaluates. `result` may also be a type such as `int`."""
         return self._declare_handle(DecisionHandle(id, input, result))
 
     def include_jobs(self, router: "JobRouter") -> None:

@@ -20,7 +20,7 @@ class ProcessHandle(Generic[_Input, _Result]):
     Attributes:
         id: The process id in the BPMN model.
         input: The model or dataclass whose fields are the variables of a start, or `None` for any variables.
-        result: The model or dataclass that `start_process_and_wait` returns, or `None` for a `ProcessInstance`.
+        result: The type that `start_process_and_wait` returns, or `None` for a `ProcessInstance`.
     """
 
     id: str
@@ -28,7 +28,7 @@ class ProcessHandle(Generic[_Input, _Result]):
     result: type[_Result] | None = None
 
     def __post_init__(self) -> None:
-        _check("process", self.id, input=self.input, result=self.result)
+        _check("process", self.id, self.input)
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class MessageHandle(Generic[_Input]):
     input: type[_Input] | None = None
 
     def __post_init__(self) -> None:
-        _check("message", self.name, input=self.input)
+        _check("message", self.name, self.input)
 
 
 @dataclass(frozen=True)
@@ -62,16 +62,17 @@ class DecisionHandle(Generic[_Input, _Result]):
     result: type[_Result] | None = None
 
     def __post_init__(self) -> None:
-        _check("decision", self.id, input=self.input)
+        _check("decision", self.id, self.input)
 
 
 Handle: TypeAlias = ProcessHandle[Any, Any] | MessageHandle[Any] | DecisionHandle[Any, Any]
 
 
-def _check(kind: str, name: object, **record_types: object) -> None:
+def _check(kind: str, name: object, input_type: object) -> None:
     if not isinstance(name, str) or not name.strip():
         raise ConfigurationError(f'a {kind} handle needs the name that the model uses: zeebe.{kind}("name", ...)')
-    for role, given in record_types.items():
-        is_record = isinstance(given, type) and (issubclass(given, BaseModel) or dataclasses.is_dataclass(given))
-        if given is not None and not is_record:
-            raise ConfigurationError(f"{kind} {name!r}: {role} must be a pydantic model class or a dataclass")
+    is_record = isinstance(input_type, type) and (
+        issubclass(input_type, BaseModel) or dataclasses.is_dataclass(input_type)
+    )
+    if input_type is not None and not is_record:
+        raise ConfigurationError(f"{kind} {name!r}: input must be a pydantic model class or a dataclass")

@@ -4,10 +4,30 @@ import asyncio
 from datetime import UTC, datetime
 
 import pytest
+from pydantic import BaseModel
 
-from fastapi_zeebe import ConfigurationError, Conflict, EngineRejected, NotFound, Unauthorized, ZeebeClient
+from fastapi_zeebe import (
+    ConfigurationError,
+    Conflict,
+    EngineRejected,
+    InvalidVariables,
+    NotFound,
+    Unauthorized,
+    ZeebeClient,
+)
 from tests.client.engines import WORK, checked_engine, rows
-from tests.support.bpmn import boundary, error, message, multi_instance, process, service_task, timer, user_task
+from tests.support.bpmn import (
+    boundary,
+    conditional,
+    error,
+    message,
+    multi_instance,
+    process,
+    service_task,
+    start_event,
+    timer,
+    user_task,
+)
 from tests.support.gateway import answer
 
 pytestmark = pytest.mark.anyio
@@ -198,3 +218,24 @@ async def test_a_mistake_is_refused_before_anything_is_sent(door, client, call):
     with pytest.raises((ValueError, TypeError)):
         await call(client)
     assert door.requests == []
+
+
+class Order(BaseModel):
+    order_id: str
+
+
+async def test_a_read_waits_for_variables_that_the_search_shows_later_than_their_instance(door, client):
+    key = await start(client, user_task("review"), orderId="A1")
+    nothing_yet = answer(200, b'{"items": [], "page": {"totalItems": 0}}', "application/json")
+    door.inject("search?truncateValues=false", nothing_yet, times=2)
+    assert (await client.get_process(key, model=Order)).variables == Order(order_id="A1")
+    door.inject("search?truncateValues=false", nothing_yet)
+    with pytest.raises(InvalidVariables, match="'orderId' is missing"):
+        await client.get_process(key, model=Order, wait=0.01)
+
+
+async def test_conditions_start_the_processes_that_they_are_true_for(client):
+    await client.deploy({"large.bpmn": process("large", start_event("start", conditional("=amount > 100")))})
+    assert await client.evaluate_conditions({"amount": 1}) == []
+    [key] = await client.evaluate_conditions({"amount": 500})
+    assert (await client.get_process(key)).process_id == "large"

@@ -7,7 +7,17 @@ from fastapi import Depends
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 
-from fastapi_zeebe import NotFound, Page, ProcessStatus, UserTaskRow, Zeebe, ZeebeClient, ZeebeError, get_client
+from fastapi_zeebe import (
+    Document,
+    NotFound,
+    Page,
+    ProcessStatus,
+    UserTaskRow,
+    Zeebe,
+    ZeebeClient,
+    ZeebeError,
+    get_client,
+)
 from fastapi_zeebe.testing import Harness
 from tests.support.bpmn import process, user_task
 from tests.support.running import app_with
@@ -110,3 +120,14 @@ def test_the_apps_own_handler_comes_first(app, handled):
     with Harness(app) as h:
         response = h.http.get("/orders/123")
     assert (response.status_code, response.json()) == (410, "process instance")
+
+
+def test_rows_and_references_work_as_bodies_too(app):
+    @app.post("/echo")
+    async def echo(document: Document, client: Client) -> tuple[Document, ProcessStatus]:
+        return document, await client.get_process((await client.start_process("order", {"a": 1})).key)
+
+    with Harness(app, deploy=process("order")) as h:
+        reference = h.client.upload_document(b"x").model_dump()
+        document, status = h.http.post("/echo", json=reference).json()
+    assert (document, status["variables"]) == (reference, {"a": 1})

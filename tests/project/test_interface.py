@@ -1,3 +1,4 @@
+import inspect
 import json
 import os
 import re
@@ -31,7 +32,7 @@ def test_every_setting_is_in_the_manual():
 
 
 def test_every_call_of_the_client_has_a_blocking_form():
-    calls = {name for name, member in vars(ZeebeClient).items() if callable(member) and not name.startswith("_")}
+    calls = {name for name, member in inspect.getmembers(ZeebeClient) if callable(member) and not name.startswith("_")}
     assert calls <= {name for name in dir(ZeebeClient().sync) if not name.startswith("_")}
 
 

@@ -3,13 +3,12 @@
 import copy
 import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from typing import Any, Self, TypeVar
 
 from fastapi_zeebe._client.connection import Backend, Link
 from fastapi_zeebe._client.payloads import decoder_for
 from fastapi_zeebe._model.clock import Duration, seconds
-from fastapi_zeebe._model.errors import Conflict, NotFound, OutcomeUnknown
+from fastapi_zeebe._model.errors import Conflict, InvalidVariables, NotFound, OutcomeUnknown
 from fastapi_zeebe._model.handles import ProcessHandle
 from fastapi_zeebe._model.job import HIDDEN, running_job
 
@@ -19,6 +18,10 @@ SEARCH_WAIT = 2
 _MAX_WAITING_READS = 8
 _FIRST_PAUSE = 0.05
 _LONGEST_PAUSE = 0.4
+
+
+class _NoVariables(InvalidVariables):
+    """A model got none of its variables. A cluster can show an instance or a task before it shows their variables."""
 
 
 class BaseCalls:
@@ -56,9 +59,17 @@ class BaseCalls:
             return [], lambda values: {name: values[name] for name in values if name not in HIDDEN}
         decoder = decoder_for(model, self._link.get().encoder.camel)
         names = sorted({name for spellings in (decoder.fields() or {}).items() for name in spellings})
-        return names, lambda values: decoder(
-            {name: values[name] for name in values if (name in names if names else name not in HIDDEN)}, ""
-        )
+
+        def decode(values: Mapping[str, Any]) -> Any:
+            wanted = {name: values[name] for name in values if (name in names if names else name not in HIDDEN)}
+            try:
+                return decoder(wanted, "")
+            except InvalidVariables as error:
+                if wanted:
+                    raise
+                raise _NoVariables(str(error)) from None
+
+        return names, decode
 
     async def _call(
         self,
@@ -92,7 +103,7 @@ class BaseCalls:
         connection, pauses = self._link.get(), lag_pauses(seconds(wait, "wait"))
         try:
             return await self._call(operation, attempt, idempotent=True, subject=subject)
-        except NotFound as error:
+        except (NotFound, _NoVariables) as error:
             # Requests for keys that do not exist must not multiply into many times as many calls to the engine.
             if not connection.backend.search_lags or connection.waiting_reads >= _MAX_WAITING_READS:
                 raise
@@ -101,8 +112,10 @@ class BaseCalls:
         try:
             for pause in pauses:
                 await connection.pause(pause)
-                with suppress(NotFound):
+                try:
                     return await self._call(operation, attempt, idempotent=True, subject=subject)
+                except (NotFound, _NoVariables) as error:
+                    missing = error
         finally:
             connection.waiting_reads -= 1
         raise missing

@@ -12,6 +12,8 @@ from fastapi_zeebe._model.handles import ProcessHandle
 
 
 class ChangeCalls(ProcessCalls):
+    """The part of the client for migration and modification."""
+
     async def migrate_process(
         self,
         key: str,

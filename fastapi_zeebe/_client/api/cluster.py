@@ -15,6 +15,8 @@ _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 
 
 class ClusterCalls(BaseCalls):
+    """The part of the client for the cluster and its deployments."""
+
     async def deploy(self, *resources: Resource) -> Deployment:
         """Deploy paths, patterns, or mappings of name to content: all or none. One change gives all a new version.
 

@@ -14,6 +14,8 @@ _Result = TypeVar("_Result", default=Decision)
 
 
 class DecisionCalls(BaseCalls):
+    """The part of the client for decisions."""
+
     async def evaluate_decision(
         self, decision_id: str | DecisionHandle[_Input, _Result], variables: _Input | None = None
     ) -> _Result:

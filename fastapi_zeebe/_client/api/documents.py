@@ -1,5 +1,6 @@
 """Calls about the files in the engine's document store."""
 
+import io
 from collections.abc import AsyncGenerator, AsyncIterator, Generator
 from datetime import timedelta
 from typing import Any, Self
@@ -49,6 +50,8 @@ class Download(AsyncIterator[bytes]):
 
 
 class DocumentCalls(BaseCalls):
+    """The part of the client for documents."""
+
     async def upload_document(
         self,
         file: FileSource,
@@ -72,7 +75,10 @@ class DocumentCalls(BaseCalls):
         reference = Document.model_validate(document)
 
         async def read(backend: Backend) -> bytes:
-            return b"".join([chunk async for chunk in await backend.open_document(reference)])
+            content = io.BytesIO()  # Joining a list of chunks would hold the content twice.
+            async for chunk in await backend.open_document(reference):
+                content.write(chunk)
+            return content.getvalue()
 
         return await self._call("read_document", read, idempotent=True, subject=_SUBJECT)
 

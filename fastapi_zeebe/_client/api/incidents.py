@@ -14,6 +14,8 @@ _CONCURRENCY = 8
 
 
 class IncidentCalls(SearchCalls):
+    """The part of the client for incidents."""
+
     async def resolve_incident(self, key: str, *, retries: int = 1) -> None:
         """Resolve an incident. Its job, if it has run out of retries, gets `retries` first.
 

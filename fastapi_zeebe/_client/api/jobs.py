@@ -15,6 +15,8 @@ class _JobRef:
 
 
 class JobCalls(BaseCalls):
+    """The part of the client for jobs."""
+
     async def complete_job(self, key: str, variables: Any = None, *, lease_token: str | None = None) -> None:
         """Complete a job, such as one that a handler deferred. With `fencing`, pass its `job.lease_token`.
 

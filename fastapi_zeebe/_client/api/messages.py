@@ -20,6 +20,8 @@ _Input = TypeVar("_Input", default=Any)
 
 
 class MessageCalls(BaseCalls):
+    """The part of the client for messages and signals."""
+
     async def publish_message(
         self,
         name: str | MessageHandle[_Input],

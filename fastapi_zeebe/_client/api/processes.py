@@ -8,6 +8,7 @@ from typing_extensions import TypeVar
 
 from fastapi_zeebe._client.api.base import SEARCH_WAIT, BaseCalls, as_list
 from fastapi_zeebe._client.commands import Start
+from fastapi_zeebe._client.connection import Backend
 from fastapi_zeebe._client.payloads import encode_payload, name_of
 from fastapi_zeebe._client.rows import ProcessStatus
 from fastapi_zeebe._model.clock import Duration, seconds
@@ -26,6 +27,8 @@ SUBJECT = "process instance"
 
 
 class ProcessCalls(BaseCalls):
+    """The part of the client for process instances."""
+
     async def start_process(
         self,
         process_id: str | ProcessHandle[_Input, Any],
@@ -99,16 +102,19 @@ class ProcessCalls(BaseCalls):
         fit `model`.
         """
         names, decode = self._variables_reader(model)
-        status = await self._read("get_process", lambda backend: backend.get_status(str(key), names), wait, SUBJECT)
         status_type: Any = cast(Any, ProcessStatus)[model] if model else ProcessStatus
-        # Its parts are valid already, and a model's validators must not run on their own output.
-        typed: ProcessStatus[_Variables] = status_type.model_construct(
-            **vars(status.instance) | {"has_incident": bool(status.incidents)},
-            waiting_at=list(dict.fromkeys(status.waiting_at)),
-            incidents=status.incidents,
-            variables=decode(status.variables),
-        )
-        return typed
+
+        async def read(backend: Backend) -> Any:
+            status = await backend.get_status(str(key), names)
+            # Its parts are valid already, and a model's validators must not run on their own output.
+            return status_type.model_construct(
+                **vars(status.instance) | {"has_incident": bool(status.incidents)},
+                waiting_at=list(dict.fromkeys(status.waiting_at)),
+                incidents=status.incidents,
+                variables=decode(status.variables),
+            )
+
+        return cast("ProcessStatus[_Variables]", await self._read("get_process", read, wait, SUBJECT))
 
     async def find_process(self, start_id: str) -> str | None:
         """The key of the instance that the start with this id made, or `None`. The search lags behind the engine."""

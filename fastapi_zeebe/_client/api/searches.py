@@ -89,6 +89,8 @@ class Search(AsyncIterator[_Row]):
 
 
 class SearchCalls(BaseCalls):
+    """The part of the client for searches."""
+
     def search_process_instances(self, /, *, sort: Order = (), **filters: Any) -> Search[ProcessInstanceRow]:
         """Search process instances.
 

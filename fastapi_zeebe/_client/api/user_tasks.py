@@ -7,6 +7,7 @@ from typing import Any, TypedDict, Unpack, cast
 from typing_extensions import TypeVar
 
 from fastapi_zeebe._client.api.base import SEARCH_WAIT, BaseCalls
+from fastapi_zeebe._client.connection import Backend
 from fastapi_zeebe._client.rows import UserTaskRow
 from fastapi_zeebe._model.clock import Duration
 from fastapi_zeebe._model.results import Form
@@ -27,6 +28,8 @@ class UserTaskChanges(TypedDict, total=False):
 
 
 class UserTaskCalls(BaseCalls):
+    """The part of the client for user tasks."""
+
     async def get_user_task(self, key: str, *, wait: Duration = SEARCH_WAIT) -> UserTaskRow:
         """A user task, open or ended. Raises `NotFound` if the search has not shown it within `wait`."""
         return await self._read("get_user_task", lambda backend: backend.get_user_task(str(key)), wait, _SUBJECT)
@@ -45,10 +48,11 @@ class UserTaskCalls(BaseCalls):
         Raises `NotFound` as `get_user_task` does, and `InvalidVariables` if they do not fit `model`.
         """
         names, decode = self._variables_reader(model)
-        values = await self._read(
-            "get_user_task_variables", lambda backend: backend.get_user_task_variables(str(key), names), wait, _SUBJECT
-        )
-        return cast(_Variables, decode(values))
+
+        async def read(backend: Backend) -> Any:
+            return decode(await backend.get_user_task_variables(str(key), names))
+
+        return cast(_Variables, await self._read("get_user_task_variables", read, wait, _SUBJECT))
 
     async def assign_user_task(
         self, key: str, assignee: str, *, override: bool = False, action: str | None = None

@@ -17,18 +17,22 @@ _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
 class Auth(Protocol):
+    """A source of credentials."""
+
     async def headers(self) -> Mapping[str, str]: ...
 
     async def after_refusal(self, refused: Mapping[str, str]) -> Mapping[str, str]:
         """The headers to try after a 401. The call is made again only if they differ."""
 
     def refused_again(self) -> None:
-        """Those got a 401 too."""
+        """Note that the headers from `after_refusal` were refused too."""
 
     async def aclose(self) -> None: ...
 
 
 class _Stateless:
+    """The base class of credentials that cache nothing."""
+
     async def headers(self) -> Mapping[str, str]:
         raise NotImplementedError
 
@@ -36,13 +40,15 @@ class _Stateless:
         return await self.headers()
 
     def refused_again(self) -> None:
-        """There is nothing to hold back."""
+        """There is no token request to delay."""
 
     async def aclose(self) -> None:
-        """It holds nothing."""
+        """There is nothing to close."""
 
 
 class BasicAuth(_Stateless):
+    """HTTP basic authentication."""
+
     def __init__(self, settings: ZeebeSettings) -> None:
         name, password = settings.basic_auth_username, settings.basic_auth_password
         if not name or password is None:
@@ -57,7 +63,7 @@ class BasicAuth(_Stateless):
 
 
 class CallableAuth(_Stateless):
-    """A callable that fails is an outage. One that gives what cannot be sent is a bad credential."""
+    """Headers from the app's `auth` callable. If it raises, that is an outage; invalid headers are `Unauthorized`."""
 
     def __init__(self, source: Callable[[], Awaitable[Mapping[str, str]]], timeout: float) -> None:
         self._source = source
@@ -84,6 +90,7 @@ def _header(name: object, value: object) -> tuple[str, str]:
 
 
 def choose_auth(settings: ZeebeSettings, transport: Transport) -> Auth | None:
+    """The credentials that the settings ask for. Raises `ConfigurationError` if they are incomplete or ambiguous."""
     oauth = bool(settings.client_id or settings.client_secret or settings.client_secret_file)
     basic = bool(settings.basic_auth_username or settings.basic_auth_password)
     if settings.rest_address == EMBEDDED:

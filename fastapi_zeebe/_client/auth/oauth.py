@@ -15,24 +15,24 @@ from fastapi_zeebe._model.protocols import Response, Transport
 from fastapi_zeebe._settings.settings import ZeebeSettings
 
 # Camunda's SaaS allows about one token request a second, failures included.
-_HOLD_OFF = Backoff(initial=1.25, factor=2, max=15)
-_AFTER_FUTILE_TOKEN = 10
-_UNSTATED_LIFETIME = 300
+_TOKEN_BACKOFF = Backoff(initial=1.25, factor=2, max=15)
+_TRUST_SECONDS = 10
+_DEFAULT_LIFETIME = 300
 _FORM = {"content-type": "application/x-www-form-urlencoded", "accept": "application/json"}
-# An endpoint's own words may quote the secret, so only the codes of RFC 6749 and of Entra are passed on.
+# An endpoint's error text may quote the secret, so only the codes of RFC 6749 and of Entra are passed on.
 _ERROR_CODE = re.compile(
     rb"\b(?:invalid_(?:request|client|grant|scope|target)|unauthorized_client|unsupported_grant_type|AADSTS\d{5,8})\b"
 )
 
 
 class OAuth:
-    """However many calls need a token, one request for it is under way. It is renewed while it still works."""
+    """A cached OAuth token. It is renewed before it expires, by one request however many calls wait for it."""
 
     def __init__(self, settings: ZeebeSettings, transport: Transport) -> None:
         self._settings = settings
         self._transport = transport
         self._headers: Mapping[str, str] = {}
-        self._renew_at = self._expires_at = self._hold_until = self._trusted_until = 0.0
+        self._renew_at = self._expires_at = self._no_request_until = self._trusted_until = 0.0
         self._failures = 0
         self._error: ZeebeError | None = None
         self._fetching: asyncio.Task[None] | None = None
@@ -42,19 +42,19 @@ class OAuth:
         now = time.monotonic()
         if now >= self._renew_at:
             self._renew()
-        return self._headers if now < self._expires_at else await self._next()
+        return self._headers if now < self._expires_at else await self._await_token()
 
     async def after_refusal(self, refused: Mapping[str, str]) -> Mapping[str, str]:
         if refused != self._headers or time.monotonic() < self._trusted_until:
             return await self.headers()
         # Other calls keep the token meanwhile: the 401 may be about a tenant, and the endpoint may be down.
         self._renew()
-        return await self._next()
+        return await self._await_token()
 
     def refused_again(self) -> None:
-        """The token was not the cause, so each further 401 must not cost another."""
+        """A new token did not help, so for a while further 401s do not cause a token request."""
         if (now := time.monotonic()) >= self._trusted_until:
-            self._trusted_until = now + _AFTER_FUTILE_TOKEN
+            self._trusted_until = now + _TRUST_SECONDS
 
     async def aclose(self) -> None:
         if (fetching := self._fetching) is not None:
@@ -63,10 +63,10 @@ class OAuth:
             await asyncio.wait([fetching])
 
     def _renew(self) -> None:
-        if self._fetching is None and time.monotonic() >= self._hold_until:
+        if self._fetching is None and time.monotonic() >= self._no_request_until:
             self._fetching = asyncio.create_task(self._fetch(), name="zeebe token")
 
-    async def _next(self) -> Mapping[str, str]:
+    async def _await_token(self) -> Mapping[str, str]:
         if self._fetching is not None:
             await asyncio.wait([self._fetching])  # Unlike a plain await, a cancelled caller leaves it running.
         if self._error is not None:
@@ -79,7 +79,9 @@ class OAuth:
             token, lifetime = await self._request()
         except ZeebeError as error:
             self._error = _for_caller(error)
-            self._hold_until = max(self._hold_until, time.monotonic() + _HOLD_OFF.delay(self._failures))
+            self._no_request_until = max(
+                self._no_request_until, time.monotonic() + _TOKEN_BACKOFF.delay(self._failures)
+            )
             self._failures += 1
         else:
             self._headers = {"authorization": f"Bearer {token}"}
@@ -103,7 +105,7 @@ class OAuth:
         response = await self._transport.send("POST", settings.oauth_url, _FORM, body, settings.request_timeout)
         if response.status == 200:
             return _read_token(response)
-        self._hold_until = time.monotonic() + retry_after(response)
+        self._no_request_until = time.monotonic() + retry_after(response)
         raise _refusal(response)
 
     def _secret(self) -> str:
@@ -136,10 +138,10 @@ def _read_token(response: Response) -> tuple[str, float]:
         answer = json.loads(response.body)
         token, lifetime = answer["access_token"], float(answer.get("expires_in") or 0)
         if re.fullmatch(r"[!-~]+", token):
-            return token, lifetime if lifetime > 0 else _UNSTATED_LIFETIME
+            return token, lifetime if lifetime > 0 else _DEFAULT_LIFETIME
     except (ValueError, KeyError, TypeError):
         pass
-    raise EngineUnavailable("its answer holds none")
+    raise EngineUnavailable("its answer has no access_token")
 
 
 def _refusal(response: Response) -> ZeebeError:

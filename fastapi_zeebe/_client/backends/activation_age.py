@@ -6,17 +6,17 @@ _TOLERANCE = 0.5
 
 
 class ActivationAge:
-    """The engine's clock tells when it activated a job, but may differ from ours.
+    """An estimator of how long ago a job was activated, from a timestamp on the engine's clock.
 
-    The job was activated between the poll's start and its answer. A time outside those bounds shows that the
-    difference between the clocks is not what we took it for, and gives the new one.
+    That clock may differ from ours. A job is activated between the poll's start and its answer, so a timestamp outside
+    those bounds means that our estimate of the difference is wrong. The estimate is then corrected.
     """
 
     def __init__(self) -> None:
         self._offset = time.monotonic() - time.time()
 
     def of(self, activated: float, sent: float, received: float) -> float:
-        """`activated` is in seconds of the engine's clock; the others are monotonic."""
+        """The age in seconds. `activated` is on the engine's clock, and the others on our monotonic one."""
         local = activated + self._offset
         if not sent - _TOLERANCE <= local <= received:
             self._offset = received - activated

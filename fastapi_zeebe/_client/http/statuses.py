@@ -1,4 +1,4 @@
-"""What an HTTP status says of a call: not applied, refused for good, or unknown."""
+"""What an HTTP status means for a call: it was not applied, it was refused, or its outcome is unknown."""
 
 import json
 import time
@@ -18,11 +18,11 @@ from fastapi_zeebe._model.errors import (
 from fastapi_zeebe._model.protocols import Response
 
 _REJECTIONS = {401: Unauthorized, 403: Unauthorized, 404: NotFound, 409: Conflict}
-_LONGEST_WAIT = 300
+_MAX_RETRY_AFTER = 300
 
 
 def problem_of(response: Response) -> dict[str, Any] | None:
-    """The engine's account of an error. `None` where someone else answered, such as a proxy in HTML."""
+    """The JSON object in an error's body. `None` if there is none, as when a proxy answers in HTML."""
     try:
         problem = json.loads(response.body)
     except (ValueError, RecursionError):
@@ -31,12 +31,12 @@ def problem_of(response: Response) -> dict[str, Any] | None:
 
 
 def error_for(response: Response, title: str, detail: str, *, from_engine: bool) -> ZeebeError:
-    """The meaning of a status that every engine and proxy shares."""
+    """The error for a status, by the rules that hold for every engine and proxy."""
     status = response.status
     summary = f"{status} {title}".strip()
     if status == 429:
         return Backpressure(f"the engine is overloaded ({summary})", retry_after(response))
-    # An ingress with no backend answers 404 too, and that must not pass for "the job is gone".
+    # An ingress with no backend answers 404 too, and that must not be taken to mean that the job is gone.
     if status < 400 or status in (407, 408) or (status == 404 and not from_engine):
         message = f"something other than the engine answered ({summary}): check rest_address"
         return EngineUnavailable(message, "not_the_engine")
@@ -58,4 +58,4 @@ def retry_after(response: Response) -> float:
         wait = float(text) if text[:1].isdigit() else parsedate_to_datetime(text).timestamp() - time.time()
     except ValueError:
         return 0
-    return min(max(wait, 0), _LONGEST_WAIT)
+    return min(max(wait, 0), _MAX_RETRY_AFTER)

@@ -1,4 +1,4 @@
-"""What a task or an answer leaves out about its model: the version, and which BPMN errors are caught."""
+"""Facts about a model that the engine's answers leave out: its version, and which BPMN errors it catches."""
 
 from collections import defaultdict
 from collections.abc import Mapping

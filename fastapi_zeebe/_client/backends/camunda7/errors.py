@@ -21,18 +21,18 @@ from fastapi_zeebe._model.protocols import Response
 
 
 class Clash(EngineRejected):
-    """Another transaction changed the same rows, and this one was rolled back."""
+    """A rollback, because another transaction changed the same rows."""
 
 
 class OtherHolder(Conflict):
-    """The task's lock is not in the name that the call gave."""
+    """A refusal because another worker id holds the task's lock."""
 
 
 _OPTIMISTIC_LOCKING, _DEADLOCK, _FOREIGN_KEY, _TOO_LONG = 1, 10000, 10001, 10002
 _DATABASE = re.compile("Transaction|Persistence|SQL|Sql|Jdbc|DataAccess")
 _MODEL_ERRORS = re.compile("ENGINE-(01011|09003|09005|12018|22004|23001) |The deployment contains ")
 
-# The engine answers 400 or 500 to most of these. A group is a name from a model, and never a value.
+# The engine answers 400 or 500 to most of these. Each regex group captures names from a model, never a value.
 _KNOWN: list[tuple[str, type[EngineRejected], str]] = [
     (r"^External Task \S+ cannot be .* It is locked by worker", OtherHolder, "another worker holds the task"),
     (r"^The lock of the External Task \S+ cannot be extended by", OtherHolder, "another worker holds the task"),

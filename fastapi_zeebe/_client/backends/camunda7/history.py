@@ -15,11 +15,11 @@ from fastapi_zeebe._model.options import Backoff
 
 _VARIABLES = "/history/variable-instance"
 _UNPARSED = {"deserializeValues": "false"}
-_LOOK_AGAIN = Backoff(initial=0.02, factor=1.5, max=0.5)
+_POLL_BACKOFF = Backoff(initial=0.02, factor=1.5, max=0.5)
 
 
 async def with_bytes(rest: Rest, variables: list[Any]) -> list[Any]:
-    """The history lists a variable of type Bytes without its value."""
+    """Fill in the values of Bytes variables, which the history lists without them."""
     for variable in variables:
         if variable["type"] == "Bytes":
             content = await rest.read(f"{_VARIABLES}/{segment(variable['id'])}/data", binary=True)
@@ -55,12 +55,12 @@ class History:
         )
 
     async def result(self, key: str, timeout: float) -> dict[str, Any]:
-        """The typed variables of an instance, once it has ended. It was started, so no error may say otherwise."""
+        """The typed variables of an instance, once it has ended. It has started, so never raise `EngineUnavailable`."""
         try:
             async with asyncio.timeout(timeout):
                 looks = 0
                 while True:
-                    await asyncio.sleep(_LOOK_AGAIN.delay(looks))
+                    await asyncio.sleep(_POLL_BACKOFF.delay(looks))
                     looks += 1
                     with suppress(EngineUnavailable), expected():
                         state = (await self._rest.read(f"/history/process-instance/{segment(key)}"))["state"]
@@ -86,14 +86,14 @@ class History:
         return variables
 
     async def _has_variables(self) -> bool:
-        """The REST API does not tell the history level."""
+        """Whether the history keeps variables. The REST API does not tell the history level."""
         if self._keeps_variables is None:
             earlier = await self._rest.read(_VARIABLES, {"variableName": START_ID, "maxResults": 1} | _UNPARSED)
             self._keeps_variables = bool(earlier) or await self._records_a_variable()
         return self._keeps_variables
 
     async def _records_a_variable(self) -> bool:
-        """An empty history may only be new. A task that belongs to no process shows which, and harms none."""
+        """Test it with a stand-alone task, which affects no process. An empty history may just be a new one."""
         task = str(uuid.uuid4())
         await self._rest.send("POST", "/task/create", {"id": task, "name": "fastapi-zeebe: is history kept?"})
         try:

@@ -24,7 +24,7 @@ from fastapi_zeebe._telemetry.logs import log
 _LONGEST_FAILURE = 666
 _LONGEST_ERROR = 2000
 _LONGEST_DETAILS = 10_000
-_WHILE_REPORTING = 5
+_REPORT_LOCK_SECONDS = 5
 
 
 class Camunda7Jobs(Camunda7Base):
@@ -130,13 +130,13 @@ class Camunda7Jobs(Camunda7Base):
             raise EngineRejected("a BPMN error needs the permission to read its process definition", 403) from None
 
     async def _holder(self, key: str) -> str | None:
-        """Any replica may report on a task, but only in the name of its lock."""
+        """The worker id that holds the lock. Any replica can report on a task, but must give that id."""
         with expected():
             holder: str | None = (await self._task(key))["workerId"]
         return holder
 
     async def _lock(self, key: str) -> str:
-        await self._send(key, "lock", self._fetcher.worker_id, {"lockDuration": milliseconds(_WHILE_REPORTING)})
+        await self._send(key, "lock", self._fetcher.worker_id, {"lockDuration": milliseconds(_REPORT_LOCK_SECONDS)})
         return self._fetcher.worker_id
 
     async def _task(self, key: str) -> Any:

@@ -41,7 +41,7 @@ class Rest:
         return await _retrying_clashes(lambda: self.channel.upload(path, fields, files))
 
     async def read(self, path: str, query: Mapping[str, Any] | None = None, body: Any = None, **options: Any) -> Any:
-        """A look-up changes nothing, so the call that needs it was surely not applied when it fails.
+        """Look something up. That changes nothing, so a failure is never an unknown outcome.
 
         A variable's value goes in the `body`, since addresses end up in logs and spans.
         """
@@ -68,7 +68,7 @@ def tenant_of(row: Mapping[str, Any]) -> str:
 
 
 def for_tenant(tenant: str, field: str = "tenantId") -> dict[str, Any]:
-    """With neither field, the engine would take every tenant's."""
+    """The filter for one tenant. Without either field, the engine would match every tenant."""
     return {"withoutTenantId": True} if tenant == DEFAULT_TENANT else {field: tenant}
 
 
