@@ -11,11 +11,12 @@ import random
 import sys
 import tempfile
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 from fastapi_zeebe._embedded.engine import Engine
 from fastapi_zeebe._embedded.rest import Gateway
-from tests.soak.storm import LEASE, Record, Replica, StormyDoor
+from tests.soak.storm import LEASE, Record, Replica, StormyDoor, streaming_to
 from tests.soak.verdict import RETRIES, judge, read_runs
 
 JOBS_A_SECOND = 150
@@ -24,8 +25,8 @@ PATIENCE = 90  # Without any job being completed.
 
 
 class Soak:
-    def __init__(self, seed, folder):
-        self.seed, self.folder = seed, folder
+    def __init__(self, seed, folder, streaming):
+        self.seed, self.folder, self.streaming = seed, folder, streaming
         self.gateway, self.record, self.jobs = Gateway(Engine()), Record(), []
         self.replicas = []
         self._open = []
@@ -37,6 +38,11 @@ class Soak:
             door = StormyDoor(self.gateway, random.Random(f"{self.seed} door {number}"), self.record)
             self.replicas.append(Replica(number, door, self.folder, self.record, next(transports)))
             await door.open()
+        async with streaming_to(self.replicas, self.gateway, self.record) if self.streaming else nullcontext():
+            await self._work(count)
+        return judge(self.jobs, read_runs(self.folder / "runs"), self.record)
+
+    async def _work(self, count):
         try:
             await asyncio.gather(*(replica.start() for replica in self.replicas))
             async with asyncio.TaskGroup() as tasks:
@@ -51,7 +57,6 @@ class Soak:
                     replica.server.kill()
                 await replica.door.aclose()
             self.gateway.close()
-        return judge(self.jobs, read_runs(self.folder / "runs"), self.record)
 
     async def _feed(self, count):
         chance = random.Random(f"{self.seed} jobs")
@@ -70,6 +75,9 @@ class Soak:
         chance, replica = random.Random(f"{self.seed} harm {number}"), self.replicas[number]
         kinds = ["blip", "outage", "silence"] + (["sigterm", "sigterm", "sigkill"] if number else ["blip"])
         planned = [["outage"], ["sigterm", "silence"], ["sigkill"]][number]  # So that even a short soak meets each.
+        if self.streaming:
+            kinds += ["stream_cut", "stream_stall"] * 2
+            planned += [["stream_cut"], [], ["stream_stall"]][number]
         while planned or not feeding.done():
             kind = planned.pop() if planned else chance.choice(kinds)
             await asyncio.wait([feeding], timeout=chance.uniform(1, 6))
@@ -94,13 +102,14 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.soak", description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--jobs", type=int, default=20_000)
+    parser.add_argument("--streaming", action="store_true", help="stream the jobs, and also cut and stall the streams")
     parser.add_argument("--keep", type=Path, help="an empty folder in which to keep the replicas' logs")
     given = parser.parse_args()
     if given.jobs < 1:
         parser.error("--jobs must be 1 or more")
     print(f"seed {given.seed}: {given.jobs} jobs for about {given.jobs // JOBS_A_SECOND + 20} s", flush=True)
     with tempfile.TemporaryDirectory() as folder:
-        lines = asyncio.run(Soak(given.seed, given.keep or Path(folder)).run(given.jobs))
+        lines = asyncio.run(Soak(given.seed, given.keep or Path(folder), given.streaming).run(given.jobs))
     for name, figure, passes in lines:
         print(f"{name:<42} {figure}{'' if passes else '   <- FAILS'}")
     return int(not all(passes for _, _, passes in lines))

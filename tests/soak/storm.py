@@ -5,12 +5,16 @@ import json
 import signal
 import time
 from collections import Counter, defaultdict
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
+from unittest import mock
 
 import psutil
 
+from fastapi_zeebe._embedded.service.streams import Stream
 from tests.support.gateway import REFUSALS, Door, answer_late, lose_answer, never_answer
 from tests.support.servers import Server
+from tests.support.streams import serving_grpc
 
 LEASE = 6
 FAULT_RATE = 0.02
@@ -71,9 +75,27 @@ class StormyDoor(Door):
         return noting
 
 
+@asynccontextmanager
+async def streaming_to(replicas, gateway, record):
+    """Serve gRPC, give each replica a relay of its own, and record each push as a delivery."""
+    push = Stream.push
+
+    def noting(stream, delivery):
+        record.events["pushed jobs"] += 1
+        record.deliveries[int(delivery.fields["jobKey"])].append((time.monotonic(), stream.request.worker))
+        push(stream, delivery)
+
+    async with AsyncExitStack() as stack:
+        stack.enter_context(mock.patch.object(Stream, "push", noting))
+        for replica in replicas:
+            replica.relay = await stack.enter_async_context(serving_grpc(gateway))
+        yield
+
+
 class Replica:
     def __init__(self, number, door, folder, record, transport):
         self.door, self.name, self.server = door, None, None
+        self.relay = None  # Its way to the engine's gRPC port, if it streams.
         self._number, self._folder, self._record, self._transport = number, folder, record, transport
         self._starts = 0
         (folder / f"replica-{number}").mkdir()
@@ -90,6 +112,7 @@ class Replica:
             ZEEBE_WORKER_NAME=self.name,
             ZEEBE_TRANSPORT=self._transport,
             **_SETTINGS,
+            **({"ZEEBE_STREAMING": "true", "ZEEBE_GRPC_ADDRESS": self.relay.address} if self.relay else {}),
         )
         await self.server.answers("/health/ready", 200)
 
@@ -121,6 +144,18 @@ class Replica:
         self.door.partition_is_silent = True
         await asyncio.sleep(2 * SILENT_PARTITION)
         self.door.partition_is_silent = False
+
+    async def stream_cut(self):
+        self.relay.down = True
+        self.relay.cut()
+        await asyncio.sleep(1)
+        self.relay.down = False
+
+    async def stream_stall(self):
+        """Some of the jobs in its buffers outlive their leases, and the others do not."""
+        self.relay.stall()
+        await asyncio.sleep(LEASE + 1)
+        self.relay.resume()
 
     def usage(self):
         process = psutil.Process(self.server.process.pid)

@@ -12,12 +12,14 @@ from tests.support.needs import ROOT
 
 @pytest.mark.once
 @pytest.mark.timeout(300)
-def test_short_soak():
-    command = [sys.executable, "-m", "tests.soak", "--seed", "1", "--jobs", "1200"]
+@pytest.mark.parametrize("streaming", [False, True])
+def test_short_soak(streaming):
+    command = [sys.executable, "-m", "tests.soak", "--seed", "1", "--jobs", "1200", *["--streaming"] * streaming]
     soak = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert soak.returncode == 0, soak.stdout + soak.stderr
     assert re.search(r"jobs lost +0\n", soak.stdout)
     assert all(harm in soak.stdout for harm in ("sigterm", "sigkill", "outage", "silence", "slow link", "faulty"))
+    assert all((harm in soak.stdout) is streaming for harm in ("pushed jobs", "stream_cut", "stream_stall"))
 
 
 ONCE = [Run(0, "a", False)]
