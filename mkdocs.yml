@@ -71,6 +71,7 @@ nav:
       - security.md
       - limits.md
       - overload.md
+      - streaming.md
       - admin.md
       - tracing.md
       - metrics.md

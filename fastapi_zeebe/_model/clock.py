@@ -63,3 +63,9 @@ class Alarm:
                 if timer is not None:
                     timer.cancel()
         self._woken = False
+
+    async def sleep_through(self, seconds: float, *, unless: Callable[[], bool]) -> None:
+        """Sleep that long whatever wakes come, but return after a wake at which `unless` is true."""
+        until = self._clock.now() + seconds
+        while not unless() and (left := until - self._clock.now()) > 0.001:
+            await self.sleep(left)

@@ -182,6 +182,27 @@ async def test_polls_carry_on_while_the_stream_is_down_and_health_says_so():
 
 
 @in_virtual_time
+async def test_stream_closes_while_results_cannot_be_reported():
+    async with Scene().running() as scene:
+        with mock.patch.object(scene.gateway, "handle", return_value=(503, "", b'{"title": "UNAVAILABLE"}')):
+            await asyncio.sleep(15)
+            [job] = scene.jobs(1)
+            await asyncio.sleep(15)
+            assert (scene.link.is_open, is_intact(job)) == (False, True)
+        await asyncio.sleep(30)
+        assert (scene.link.is_open, job.state) == (True, JobState.COMPLETED)
+
+
+@in_virtual_time
+async def test_stream_that_must_close_again_and_again_is_reopened_ever_later():
+    async with Scene().running() as scene:
+        for switch in [scene.zeebe.pause, scene.zeebe.resume] * 50:
+            await switch("work")
+            await asyncio.sleep(3)
+        assert 3 < len(scene.link.streams) < 16
+
+
+@in_virtual_time
 async def test_stream_is_renewed_before_an_hour():
     async with Scene().running() as scene:
         await asyncio.sleep(3700)

@@ -51,6 +51,11 @@ class Poller:
             return "its polls fail"
         return "its polls are not answered in time" if self._is_overdue else None
 
+    @property
+    def keeps_failing(self) -> bool:
+        """Several polls in a row have failed, so this is more than a blip."""
+        return self.backoff > 0 and self._failures >= 3
+
     def wake(self) -> None:
         self._alarm.wake()
 
@@ -137,7 +142,4 @@ class Poller:
 
     async def _pause(self, seconds: float) -> None:
         """Sleep through changes of the credit, but not through a stop."""
-        clock = self._worker.clock
-        until = clock.now() + seconds
-        while not self._slots.stopping and (left := until - clock.now()) > 0.001:
-            await self._alarm.sleep(left)
+        await self._alarm.sleep_through(seconds, unless=lambda: self._slots.stopping)

@@ -20,6 +20,9 @@ from fastapi_zeebe._worker.slots import Slots
 # All in seconds.
 _CHECK_EVERY = 1
 _AFTER_ERROR = Backoff(initial=0.5, factor=2, max=15)
+# Each close can strand the jobs that are on their way, so a stream that we keep closing is reopened ever later.
+_SHORT_LIFE = 30
+_AFTER_SHORT_LIFE = Backoff(initial=1, factor=2, max=60)
 _LONGEST_LIFE = 55 * 60  # Proxies are commonly set to cut a stream after an hour.
 _LONGEST_LAG = 2  # How long pushed jobs may wait unread, or a quarter of their lease if that is less.
 # Closing a stream drops the jobs in its buffers, so it is first read until it has been quiet for a moment.
@@ -56,7 +59,7 @@ class Streamer:
         self._clock = worker.clock
         self._alarm = Alarm(worker.clock)
         self._reader: _Reader | None = None
-        self._failures = 0
+        self._failures = self._short_lives = 0
 
     def wake(self) -> None:
         if self._reader is not None:
@@ -69,24 +72,35 @@ class Streamer:
         stay_quiet()
         while not self._slots.stopping:
             try:
-                if not await self._gate_is_wide_open():
-                    self.problem = None
-                elif self._slots.could_start_job and not self._poller.engine_has_backlog:
-                    await self._use_stream()
-                await self._pause(_CHECK_EVERY)
+                pause = await self._stream_if_useful()
             except (Exception, asyncio.CancelledError) as error:
                 if is_cancellation(error):
                     raise
-                await self._back_off(error)
+                pause = self._note_failure(error)
+            await self._alarm.sleep_through(pause, unless=lambda: self._slots.stopping)
 
-    async def _gate_is_wide_open(self) -> bool:
-        """A breaker's trial, or a rate limit that is full for one tenant, needs the exact count of a poll."""
+    async def _stream_if_useful(self) -> float:
+        """Returns the seconds until the next attempt."""
+        if not await self._may_stream():
+            self.problem = None
+            return _CHECK_EVERY
+        if not self._slots.could_start_job or self._poller.engine_has_backlog:
+            return _CHECK_EVERY
+        opened_at = self._clock.now()
+        await self._use_stream()
+        self._short_lives = self._short_lives + 1 if self._clock.now() - opened_at < _SHORT_LIFE else 0
+        return _AFTER_SHORT_LIFE.delay(self._short_lives)
+
+    async def _may_stream(self) -> bool:
+        # While REST is down, the results of pushed jobs could not be reported.
+        if self._poller.keeps_failing:
+            return False
+        # A breaker's trial, or a rate limit that is full for one tenant, needs the exact count of a poll.
         if self._gate.breaker is not None and self._gate.breaker.state != "closed":
             return False
-        credit = await self._gate.credit(self._handler.options.concurrency, 0)
-        return (
-            credit.jobs > 0 and len(credit.tenants) == len(self._handler.options.tenants) and not self._slots.stopping
-        )
+        options = self._handler.options
+        credit = await self._gate.credit(options.concurrency, 0)
+        return credit.jobs > 0 and len(credit.tenants) == len(options.tenants) and not self._slots.stopping
 
     async def _use_stream(self) -> None:
         """Open a stream, and return once we have closed it. Raises if it ends by itself."""
@@ -116,22 +130,23 @@ class Streamer:
         while True:
             await self._alarm.sleep(min(_CHECK_EVERY, reader.longest_lag / 2))
             if reading.done():
-                return None
+                return
             # A gateway does not confirm a stream. One that it has not refused by now is taken to work.
             if self._clock.now() - opened_at >= _CHECK_EVERY:
                 self._note_connection(stream.is_connected)
-            if not await self._gate_is_wide_open():
-                return reader.begin_closing(run_jobs=False)
+            if not await self._may_stream():
+                reader.begin_closing(run_jobs=False)
+                return
             is_outdated = not subscription.fetch.covers(self._handler.fetch())
             if reader.is_behind or is_outdated or self._clock.now() >= renew_at:
-                return reader.begin_closing(run_jobs=True)
+                reader.begin_closing(run_jobs=True)
+                return
 
     async def _read_until_quiet(self, reader: "_Reader", reading: asyncio.Task[None]) -> None:
         give_up_at, seen = self._clock.now() + _LONGEST_CLOSING, -1
         while seen != reader.count and not reading.done() and self._clock.now() < give_up_at - _QUIET / 2:
-            seen, until = reader.count, self._clock.now() + _QUIET
-            while (left := until - self._clock.now()) > 0.001:
-                await self._alarm.sleep(left)
+            seen = reader.count
+            await self._alarm.sleep_through(_QUIET, unless=reading.done)
 
     def _note_connection(self, is_connected: bool) -> None:
         if is_connected and self._failures:
@@ -139,22 +154,15 @@ class Streamer:
             self._failures = 0
         self.problem = None if is_connected else "its stream cannot connect, so it is only polled"
 
-    async def _back_off(self, error: BaseException) -> None:
+    def _note_failure(self, error: BaseException) -> float:
+        """Returns the seconds until the next attempt."""
         if self._failures % _LOG_EVERY == 0:
-            unexpected = not isinstance(error, ZeebeError)
-            log.warning(
-                "the stream for %r is down, and polls go on: %s", self._handler.type, error, exc_info=unexpected
-            )
+            job_type, is_unexpected = self._handler.type, not isinstance(error, ZeebeError)
+            log.warning("the stream for %r is down, and polls go on: %s", job_type, error, exc_info=is_unexpected)
         cause = "is refused for its credentials" if isinstance(error, Unauthorized) else "is down"
         self.problem = f"its stream {cause}, so it is only polled"
         self._failures += 1
-        await self._pause(_AFTER_ERROR.delay(self._failures - 1))
-
-    async def _pause(self, seconds: float) -> None:
-        """Sleep through changes of the gate, but not through a stop."""
-        until = self._clock.now() + seconds
-        while not self._slots.stopping and (left := until - self._clock.now()) > 0.001:
-            await self._alarm.sleep(left)
+        return _AFTER_ERROR.delay(self._failures - 1)
 
 
 class _Reader:
