@@ -17,7 +17,7 @@ from pathlib import Path
 from fastapi_zeebe._embedded.engine import Engine
 from fastapi_zeebe._embedded.rest import Gateway
 from tests.soak.storm import LEASE, Record, Replica, StormyDoor, streaming_to
-from tests.soak.verdict import RETRIES, judge, read_runs
+from tests.soak.verdict import DESCRIPTOR_GROWTH, RETRIES, judge, read_runs
 
 JOBS_A_SECOND = 150
 JOB_TYPES = {"awaits": 0.84, "blocks": 0.15, "stalls": 0.007, "uploads": 0.003}
@@ -45,11 +45,14 @@ class Soak:
     async def _work(self, count):
         try:
             await asyncio.gather(*(replica.start() for replica in self.replicas))
+            await asyncio.sleep(1)  # Its polls and streams open.
+            descriptors = self.replicas[0].descriptors()
             async with asyncio.TaskGroup() as tasks:
                 feeding = tasks.create_task(self._feed(count))
                 for number in range(3):
                     tasks.create_task(self._harm(number, feeding))
             await self._settle()
+            self.record.descriptors = descriptors, await self._descriptors_at_rest(descriptors + DESCRIPTOR_GROWTH)
             await asyncio.gather(*(replica.stop() for replica in self.replicas))
         finally:
             for replica in self.replicas:
@@ -69,7 +72,7 @@ class Soak:
                 self.jobs.append(job := self.gateway.engine.create_job(job_type, variables, retries=RETRIES))
                 self._open.append(job)
             await asyncio.sleep(0.2)
-            self.record.usage.append((len(self.jobs) - self._count_open(), *self.replicas[0].usage()))
+            self.record.usage.append((len(self.jobs) - self._count_open(), self.replicas[0].memory()))
 
     async def _harm(self, number, feeding):
         chance, replica = random.Random(f"{self.seed} harm {number}"), self.replicas[number]
@@ -92,6 +95,13 @@ class Soak:
             await asyncio.sleep(0.2)
             if left != (left := self._count_open()):
                 moved = time.monotonic()
+
+    async def _descriptors_at_rest(self, too_many):
+        """Idle connections are kept for a few seconds, so their number follows the latest burst."""
+        deadline = time.monotonic() + 20
+        while (count := self.replicas[0].descriptors()) >= too_many and time.monotonic() < deadline:  # noqa: ASYNC110
+            await asyncio.sleep(0.2)
+        return count
 
     def _count_open(self):
         self._open = [job for job in self._open if job.state not in ("COMPLETED", "FAILED")]

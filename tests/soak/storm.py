@@ -35,7 +35,8 @@ class Record:
     killed: set = field(default_factory=set)
     unclean_exits: list = field(default_factory=list)
     events: Counter = field(default_factory=Counter)
-    usage: list = field(default_factory=list)  # Of the steady replica: jobs done by all, bytes and descriptors.
+    usage: list = field(default_factory=list)  # Of the steady replica: jobs done by all, and its bytes.
+    descriptors: tuple = ()  # Of the steady replica, before the first job and after the last.
 
 
 class StormyDoor(Door):
@@ -157,6 +158,8 @@ class Replica:
         await asyncio.sleep(LEASE + 1)
         self.relay.resume()
 
-    def usage(self):
-        process = psutil.Process(self.server.process.pid)
-        return process.memory_info().rss, process.num_fds()
+    def memory(self):
+        return psutil.Process(self.server.process.pid).memory_info().rss
+
+    def descriptors(self):
+        return psutil.Process(self.server.process.pid).num_fds()

@@ -24,7 +24,7 @@ def test_short_soak(streaming):
 
 ONCE = [Run(0, "a", False)]
 TWICE = [*ONCE, Run(LEASE + 1, "b", False)]
-LEVEL = [(1, 50e6, 20)] * 6
+LEVEL = [(1, 50e6)] * 6
 
 
 @pytest.mark.parametrize(
@@ -37,13 +37,14 @@ LEVEL = [(1, 50e6, 20)] * 6
         ({"runs": TWICE, "killed": {"a"}}, None),
         ({"runs": TWICE, "outages": [(1, LEASE)]}, None),
         ({"runs": [*ONCE, Run(1, "b", False)], "outages": [(0, 1)]}, "no such reason"),
-        ({"usage": [(1, 50e6 + step * 5e6, 20) for step in range(6)]}, "memory"),
-        ({"usage": [(1, 50e6, 20 + step * 50) for step in range(6)]}, "descriptors"),
+        ({"usage": [(1, 50e6 + step * 5e6) for step in range(6)]}, "memory"),
+        ({"descriptors": (20, 40)}, "descriptors"),
     ],
 )
 def test_verdict(given, fails):
     job = SimpleNamespace(key=1, state=given.get("state", "COMPLETED"), retries=given.get("retries", 3))
     record = Record(killed=given.get("killed", set()), usage=given.get("usage", LEVEL))
+    record.descriptors = given.get("descriptors", (20, 20))
     record.deliveries[1].append((0, "a"))
     record.outages["a"] = given.get("outages", [])
     failing = [name for name, _, passes in judge([job], {1: given.get("runs", ONCE)}, record) if not passes]

@@ -8,8 +8,7 @@ from typing import NamedTuple
 from tests.soak.storm import LEASE
 
 MEMORY_GROWTH = 4 * 2**20
-# Idle connections are kept for a few seconds, so their number follows the latest burst.
-DESCRIPTOR_GROWTH = 40
+DESCRIPTOR_GROWTH = 15
 RETRIES = 3
 
 
@@ -46,7 +45,8 @@ def judge(jobs, runs, record):
     # The first third warms up.
     steady = [each for each in record.usage if each[0] >= len(jobs) / 3] or record.usage
     early, late = steady[: len(steady) // 2 + 1], steady[len(steady) // 2 :]
-    memory, descriptors = ([median(each[column] for each in part) for part in (early, late)] for column in (1, 2))
+    memory = [median(size for _, size in part) for part in (early, late)]
+    descriptors = record.descriptors
     return [
         ("harm done", ", ".join(f"{count} {name}" for name, count in sorted(record.events.items())), True),
         ("jobs lost", lost, not lost),
@@ -61,7 +61,7 @@ def judge(jobs, runs, record):
             memory[1] - memory[0] < MEMORY_GROWTH,
         ),
         (
-            "descriptors",
+            "descriptors at rest",
             f"{descriptors[0]:g}, then {descriptors[1]:g}",
             descriptors[1] - descriptors[0] < DESCRIPTOR_GROWTH,
         ),
