@@ -30,7 +30,6 @@ from fastapi_zeebe._model.errors import (
 )
 from fastapi_zeebe._model.job import DEFAULT_TENANT, Fetch
 from fastapi_zeebe._model.results import Topology
-from fastapi_zeebe._settings.environment import Environment
 from fastapi_zeebe._settings.settings import EMBEDDED, ZeebeSettings
 
 _MAX_TIMEOUT = 10
@@ -105,7 +104,7 @@ async def _examine(given: dict[str, Any], handlers: Iterable[Declaration], has_o
 
 
 def _tenants_in_use(settings: ZeebeSettings, handlers: Iterable[Declaration]) -> list[str]:
-    environment = Environment(settings.env_file)
+    environment = settings.read_environment()
     polled = [
         tenant
         for handler in handlers
