@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.conformance.cluster import deployed
+from tests.conformance.dmn import decisions, literal
 from tests.conformance.pages import follows
 from tests.support import bpmn as b
 
@@ -50,12 +51,22 @@ def test_expression_reads_its_own_instance(cluster):
 
 
 @follows("choosing-the-resource-binding-type", since=(8, 10))
-def test_version_tag_may_be_an_expression(cluster):
-    for tag in ("1.0", "2.0"):
-        cluster.deploy(b.process("child", version_tag=tag))
-    instance = cluster.run(b.call_activity("call", "child", binding="versionTag", version_tag="=tag"))
-    instance.resolve(instance.incident("EXTRACT_VALUE_ERROR", "call"), tag="1.0")
-    assert instance.completes().child().fields["processDefinitionVersion"] == 1
+def test_version_tag_of_a_decision_may_be_an_expression(cluster):
+    for tag, result in (("1.0", "1"), ("2.0", "2")):
+        decision = literal("d", result)
+        zeebe = {"xmlns:zeebe": b.NAMESPACES["xmlns:zeebe"]}
+        decision.insert(0, b.xml("extensionElements", b.xml("zeebe:versionTag", value=tag, **zeebe)))
+        cluster.deploy(decisions(decision))
+    instance = cluster.run(b.business_rule_task("rule", "d", binding="versionTag", version_tag="=tag"))
+    instance.resolve(instance.incident("EXTRACT_VALUE_ERROR", "rule"), tag="1.0")
+    instance.completes().has(tag="1.0", result=1)
+
+
+@follows("choosing-the-resource-binding-type", since=(8, 10))
+def test_version_tag_of_a_called_process_is_plain_text(cluster):
+    cluster.deploy(b.process("child", version_tag="v1"))
+    call = b.call_activity("call", "child", binding="versionTag", version_tag="=tag")
+    cluster.run(call, tag="v1").incident("CALLED_ELEMENT_ERROR", "call")
 
 
 def calling(business_id):

@@ -14,6 +14,7 @@ PUBLIC = b.xml("zeebe:properties", b.xml("zeebe:property", name="publicAccess", 
     [
         ("8.8.0", b.catch_event("x", b.conditional("=true")), "need Camunda 8.9"),
         ("8.9.0", b.task("x", loop=b.multi_instance("=[]"), listeners=[("beforeAll", "l")]), "need Camunda 8.10"),
+        ("8.10.0", b.service_task("x", inputs={"a": '={key: "camunda.secrets.token"}'}), "names a secret in text"),
         ("8.10.0", b.element("startEvent", "x", PUBLIC), "no public start forms"),
     ],
 )

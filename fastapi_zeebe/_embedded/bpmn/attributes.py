@@ -80,8 +80,7 @@ def _variable_events(value: str) -> str | None:
     return f"must be create, update or both, but is '{value}'"
 
 
-_BINDING_TYPE = _one_of("deployment", "latest", "versionTag")
-_BINDING: dict[str, list[Check]] = {"bindingType": [_BINDING_TYPE], "versionTag": [_text_or_feel]}
+_BINDING = {"bindingType": [_one_of("deployment", "latest", "versionTag")]}
 _JOB: dict[str, list[Check]] = {"type": [_required, _short, _text_or_feel], "retries": [_text_or_feel]}
 _ATTRIBUTES: dict[str, dict[str, list[Check]]] = {
     BPMN + "message": {"id": [_required], "name": [_short, _text_or_feel]},
@@ -99,14 +98,15 @@ _ATTRIBUTES: dict[str, dict[str, list[Check]]] = {
     ZEEBE + "adHoc": {"activeElementsCollection": [_feel], "outputElement": [_feel]},
     ZEEBE + "script": {"expression": [_required, _feel], "resultVariable": [_required]},
     ZEEBE + "calledElement": {**_BINDING, "processId": [_required, _text_or_feel], "businessId": [_text_or_feel]},
-    ZEEBE + "calledDecision": {**_BINDING, "decisionId": [_required, _text_or_feel], "resultVariable": [_required]},
+    ZEEBE + "calledDecision": {
+        **_BINDING,
+        "decisionId": [_required, _text_or_feel],
+        "resultVariable": [_required],
+        "versionTag": [_text_or_feel],
+    },
     ZEEBE + "formDefinition": {**_BINDING, "formId": [_text_or_feel], "externalReference": [_text_or_feel]},
     ZEEBE + "userTaskForm": {"id": [_required]},
-    ZEEBE + "linkedResource": {
-        "resourceId": [_required],
-        "resourceType": [_required],
-        "bindingType": [_BINDING_TYPE],
-    },
+    ZEEBE + "linkedResource": {**_BINDING, "resourceId": [_required], "resourceType": [_required]},
     ZEEBE + "assignmentDefinition": {
         "assignee": [_text_or_feel],
         "candidateGroups": [_list_or_feel],

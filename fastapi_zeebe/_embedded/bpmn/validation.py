@@ -15,6 +15,8 @@ Reasons = Iterator[str]
 Rule = Callable[[Element], Reasons]
 
 _XML_NAME = re.compile(r"[^\W\d][\w.-]*")
+_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
+_SECRET = re.compile(r"camunda\.secrets\.\w")
 
 _NONE, _MESSAGE, _TIMER, _SIGNAL = EventKind.NONE, EventKind.MESSAGE, EventKind.TIMER, EventKind.SIGNAL
 _ERROR, _ESCALATION, _LINK = EventKind.ERROR, EventKind.ESCALATION, EventKind.LINK
@@ -98,6 +100,9 @@ def _depends_on_version(element: Element, minor_version: int) -> Reasons:
     is_public = element.kind is Kind.START_EVENT and element.properties.get("publicAccess", "").lower() == "true"
     if minor_version >= 10 and is_public:
         yield "Camunda 8.10 has no public start forms: remove the property publicAccess"
+    for source, target in element.inputs if minor_version >= 10 else ():
+        if any(map(_SECRET.search, _STRING.findall(source) if source.startswith("=") else [source])):
+            yield f"the input mapping to '{target}' names a secret in text; write =camunda.secrets.NAME, without quotes"
     for listener in element.execution_listeners:
         if minor_version < 10 and listener.event_type in ("beforeAll", "cancel"):
             yield f"execution listeners of event type '{listener.event_type}' need Camunda 8.10"

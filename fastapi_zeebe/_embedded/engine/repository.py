@@ -110,7 +110,7 @@ class Repository:
             candidates = (version for version in candidates if version.deployment_key == definition.deployment_key)
         elif binding == "versionTag":
             tag = settings.get("versionTag", "")
-            if self._runtime.minor_version >= 10:
+            if versions is self.decisions and self._runtime.minor_version >= 10:  # Any other tag is plain text.
                 tag = self._runtime.expressions.text(tag, token)
             candidates = (version for version in candidates if version.version_tag == tag)
         return versions.stand_ins.get((definition.tenant_id, resource_id)) or next(candidates, None)

@@ -342,7 +342,7 @@ class Runtime:
 
         def done(token: Token, report: Report) -> None:
             if listener.event_type == "end" and token.kind is not Kind.PROCESS:
-                token.scope.propagate(report.variables)
+                token.scope.set_local(report.variables)
             else:
                 token.set_local(report.variables)
             self.schedule(partial(self._run_listener, listeners, index + 1, then), token)

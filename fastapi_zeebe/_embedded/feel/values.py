@@ -191,6 +191,8 @@ def to_json(value: Any) -> Any:
 def _stored(value: Any) -> Any:
     if value is None or type(value) is str or type(value) is bool:
         return value
+    if type(value) is int and value.bit_length() < 64:
+        return value
     if type(value) is dict:
         return {key: _stored(item) for key, item in value.items()}
     if type(value) is list:

@@ -20,6 +20,7 @@ _CLASSES = {
     f"{_ENGINE}/conditional/triggering": "ConditionalBoundaryEventTriggerTest@16610df",
     f"{_ENGINE}/deployment/model/validation": "StraightThroughProcessingLoopValidationTest@00a05fd",
     f"{_ENGINE}/variable/mapping": "ActivityInputMappingTest@0b16780 ActivityOutputMappingTest@1b40f3c",
+    f"{_SOURCE}/bpmn": "BpmnStreamProcessor@020db88",
     f"{_SOURCE}/bpmn/behavior": "BpmnInclusiveGatewayBehavior@b966a3d BpmnUserTaskBehavior@03cd1fa",
     f"{_SOURCE}/bpmn/container": "CallActivityProcessor@021ff0f",
     f"{_SOURCE}/bpmn/event": "EndEventProcessor@021ff0f IntermediateThrowEventProcessor@021ff0f",

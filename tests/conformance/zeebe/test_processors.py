@@ -62,6 +62,14 @@ def test_result_that_equals_a_local_variable_goes_further_up(cluster, result, in
     instance.completes().has(**in_process)
 
 
+@reads("BpmnStreamProcessor")
+def test_end_listeners_variables_stay_in_the_enclosing_scope(cluster):
+    instance = cluster.run(b.sub_process("s", b.task("x", listeners=[("end", "audit")]), b.service_task("next")))
+    cluster.work("audit", a=1)
+    assert cluster.work("next").variables == {"a": 1}
+    instance.completes().has()
+
+
 @reads("CallActivityProcessor")
 def test_child_that_is_given_nothing_does_not_get_the_item_either(cluster):
     cluster.deploy(b.process("child"))
