@@ -55,6 +55,7 @@ SCRIPTS = [
     script("engine", "The embedded engine"),
     script("harness", "Tests with the harness"),
     script("agents", "One turn of an agent"),
+    script("client_calls", "Status, user tasks, documents and migration, beside the SDK"),
     script("cli", "Each command of the command line"),
     script("sql", "once and the relay, on PostgreSQL"),
 ]

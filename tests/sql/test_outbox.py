@@ -16,7 +16,7 @@ from sqlalchemy import event
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
-from fastapi_zeebe import ConfigurationError, InvalidVariables, Job
+from fastapi_zeebe import ConfigurationError, InvalidVariables, Job, JobRouter
 from fastapi_zeebe.sql import StoreError
 from tests.sql.shop import MODELS, Note, emit
 
@@ -73,6 +73,23 @@ async def test_message_follows_the_start_of_its_aggregate(open_shop, database):
     async with shop.harness() as h:
         await shop.commit(write)
         h.instances("payment")[0].assert_completed().assert_variables(paidWith="card")
+
+
+async def test_handles_go_where_names_go(open_shop):
+    router, order = JobRouter(), Order(**ORDER)
+    payments, paid = router.process("payment", input=Order), router.message("paid", Order)
+
+    def write(outbox):
+        outbox.start_process(payments, order, business_id="A1")
+        outbox.publish_message(paid, "A1", order.model_copy(update={"amount": Decimal(5)}))
+        with pytest.raises(InvalidVariables, match="takes Order"):
+            outbox.start_process(payments, {"orderId": "A2"})
+
+    shop = open_shop("sqlite async")
+    async with shop.harness() as h:
+        await shop.commit(write)
+        (instance,) = h.instances("payment")
+        instance.assert_completed().assert_variables(amount=5, dueOn="2030-01-31")
 
 
 async def test_rollback_close_and_a_failed_commit_drop_the_rows(open_shop, variant):
