@@ -1,6 +1,6 @@
 """Camunda 8 (Zeebe) job workers inside a FastAPI service."""
 
-from fastapi_zeebe._app.extension import Zeebe, get_client, get_zeebe
+from fastapi_zeebe._app.extension import Switched, Zeebe, get_client, get_zeebe
 from fastapi_zeebe._client.api.documents import Download
 from fastapi_zeebe._client.api.searches import Search
 from fastapi_zeebe._client.blocking import BlockingClient, BlockingSearch
@@ -22,21 +22,26 @@ from fastapi_zeebe._handlers.agents.definitions import ToolDefinition
 from fastapi_zeebe._handlers.agents.tools import AdHocTools, ToolCall, ToolResult
 from fastapi_zeebe._handlers.markers import TaskHeader, Variable, Variables
 from fastapi_zeebe._handlers.router import JobRouter
+from fastapi_zeebe._model.backend import Suspended
 from fastapi_zeebe._model.errors import (
+    Backpressure,
     ConfigurationError,
     Conflict,
     EngineRejected,
     EngineUnavailable,
     InvalidCursor,
     InvalidVariables,
+    NoCounterpart,
     NotFound,
     OutcomeUnknown,
+    TlsRefused,
     Unauthorized,
+    VariableNotFetched,
     ZeebeError,
 )
 from fastapi_zeebe._model.handles import DecisionHandle, MessageHandle, ProcessHandle
 from fastapi_zeebe._model.health import Health
-from fastapi_zeebe._model.job import Job, current_job
+from fastapi_zeebe._model.job import Job, JobVariables, current_job
 from fastapi_zeebe._model.listeners import AdHocResult, UserTask, UserTaskResult
 from fastapi_zeebe._model.options import Backoff, CircuitBreaker, RateLimit
 from fastapi_zeebe._model.outcomes import BpmnError, Defer, Incident, Retry, Snooze
@@ -57,6 +62,7 @@ __all__ = [
     "AdHocResult",
     "AdHocTools",
     "Backoff",
+    "Backpressure",
     "BlockingClient",
     "BlockingSearch",
     "BpmnError",
@@ -82,10 +88,12 @@ __all__ = [
     "JobRouter",
     "JobRow",
     "JobTypeState",
+    "JobVariables",
     "LastFailure",
     "Message",
     "MessageHandle",
     "MessageSubscriptionRow",
+    "NoCounterpart",
     "NotFound",
     "OutcomeUnknown",
     "Page",
@@ -100,7 +108,10 @@ __all__ = [
     "Retry",
     "Search",
     "Snooze",
+    "Suspended",
+    "Switched",
     "TaskHeader",
+    "TlsRefused",
     "ToolCall",
     "ToolDefinition",
     "ToolResult",
@@ -110,6 +121,7 @@ __all__ = [
     "UserTaskResult",
     "UserTaskRow",
     "Variable",
+    "VariableNotFetched",
     "VariableRow",
     "Variables",
     "Zeebe",

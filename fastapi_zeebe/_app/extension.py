@@ -76,7 +76,10 @@ class _Live:
 
 
 class Switched:
-    """A pause or a resume, which holds in this process at once. Await it to know that it holds for every replica."""
+    """The result of `pause` or `resume`, which has already taken effect in this process.
+
+    Awaiting it is optional. With `redis_url`, the await returns once Redis has the change for the other replicas.
+    """
 
     def __init__(self) -> None:
         self._everywhere: Future[Awaitable[object] | None] = Future()
@@ -87,15 +90,38 @@ class Switched:
 
 
 class Zeebe(JobRouter):
-    """Runs job workers, probes and a client in a FastAPI app: `app.include_router(zeebe.router)`.
+    """The FastAPI extension. It runs job workers, health probes and a client in the app's lifespan.
 
-    Making one opens nothing and reads no environment. All that happens in the app's lifespan.
+    Creating one opens no connection and reads no environment variable. So an invalid setting or handler raises
+    `ConfigurationError` when the app starts.
+
+    ```python
+    from fastapi import FastAPI
+
+    from fastapi_zeebe import Zeebe
+
+    zeebe = Zeebe()
+    app = FastAPI()
+    app.include_router(zeebe.router)
+
+
+    @zeebe.job("ship-order")
+    async def ship(order_id: str) -> dict[str, str]:
+        return {"trackingCode": f"T-{order_id}"}
+    ```
+
+    An app can have several. `Depends(zeebe)` then gives a route that one, and a `get_client` after it gives that one's
+    client. A route or job that needs two clients takes `.client` of each, since FastAPI calls `get_client` only once.
 
     Args:
-        dependencies: Run for every job.
+        dependencies: Dependencies that run for every job.
         job_overrides: For jobs only, replaces a dependency that needs an HTTP request with one that does not.
         health_path: The probes are `<health_path>/live` and `/ready`. `None` leaves them out.
         settings: Any of `ZeebeSettings`. These beat the environment. `settings_class` names a subclass to read them.
+
+    Attributes:
+        router: The router to include in the app. It has the lifespan and the probes.
+        client: The app's `ZeebeClient`. It is open while the app runs.
     """
 
     def __init__(
@@ -125,11 +151,14 @@ class Zeebe(JobRouter):
 
     @property
     def settings(self) -> ZeebeSettings:
-        """Those of the running app or, outside a lifespan, those that it would start with."""
+        """The settings of the running app or, before start-up, those that it would start with.
+
+        Raises `ConfigurationError` if one is not valid.
+        """
         return self._live.lifespan.connection.settings if self._live else ZeebeSettings.load(self._given)
 
     def health(self) -> Health:
-        """What the probes say, for an app that has its own. It answers from memory."""
+        """The state that the probes report, for an app that has probes of its own. It makes no network call."""
         return self._live.lifespan.health() if self._live else Health("stopped", live=False, ready=False)
 
     def job_types(self) -> list[JobTypeState]:
@@ -137,15 +166,21 @@ class Zeebe(JobRouter):
         return self._live.worker.job_types() if self._live else []
 
     def pause(self, type: str) -> Switched:
-        """Take no more jobs of a type. Running ones finish. With `redis_url`, it holds for every replica."""
+        """Stop taking jobs of a type. Running jobs finish. With `redis_url`, every replica pauses.
+
+        It can be called from any thread. Raises `ConfigurationError` if no handler has the type.
+        """
         return self._switch(type, paused=True)
 
     def resume(self, type: str) -> Switched:
-        """Undo `pause`."""
+        """Take jobs of a paused type again. Raises `ConfigurationError` if no handler has the type."""
         return self._switch(type, paused=False)
 
     def remove_job(self, type: str) -> None:
-        """Stop working a type. Running jobs finish, and the others go back with their retries intact."""
+        """Remove a type's handler. Running jobs finish, and the others go back with their retries intact.
+
+        A new handler for the type starts once those jobs have ended. Raises `ConfigurationError` if the type has none.
+        """
         self._declarations.pop(self._known(type))
         if live := self._live:
             live.on_loop(lambda: live.worker.remove(type))
@@ -153,12 +188,33 @@ class Zeebe(JobRouter):
     def admin_router(
         self, *, dependencies: Sequence[params.Depends], prefix: str = "", bpmn_js_url: str | None = None
     ) -> APIRouter:
-        """The jobs page, and JSON routes for the job catalogue, live state, pause and resume.
+        """A router with the jobs page, and these JSON routes.
+
+        | Route | Answer |
+        |---|---|
+        | `GET /catalogue` | Each type's `handler`, `description`, `headers`, `errors` and `limits` (1) |
+        | `GET /state` | `health`, `engine`, `workers_enabled`, and `job_types` as in `JobTypeState` |
+        | `GET /cluster` | Each type's `backlog` and `uncaught_errors`, from the engine's search |
+        | `POST /jobs/{type}/pause`, `/resume` | `type`, `paused`, `holds_for`, `pending` and `detail` (2) |
+        | `GET /models`, `/models/{key}` | The models; one model's diagram and the places where it makes jobs |
+        | `GET /instances` | Counts by state, up to 1,000 instances, newest first, and the `next` page's `before` (3) |
+        | `GET /instances/{key}` | The last 200 steps, up to 50 incidents and 50 waits, and the variables (4) |
+
+        1. Also `input` and `output` as JSON Schema, and an `outline` of them for display.
+        2. Percent-encode the type. An unknown type is a 404. `holds_for` is `this_process`, or `all_replicas` with
+           `redis_url`. If Redis does not answer in 2 s, the status is 202 and `pending` is true. The other replicas
+           then follow when Redis is back, if this process is still running.
+        3. Embedded engine only. It takes `process_id`, `model_key`, `state`, `search`, `before` and `limit`.
+        4. Embedded engine only. Each variable is cut to 2,000 characters of JSON.
+
+        The routes are listed in the OpenAPI document, unless you pass `include_in_schema=False` to `include_router`.
 
         Args:
-            dependencies: Guard every route, the page too.
-            prefix: The page is at `<prefix>/`.
-            bpmn_js_url: Your own copy of `bpmn-viewer.production.min.js`, instead of the pinned one on a CDN.
+            dependencies: They guard every route, the page too. An empty list leaves the routes open to anyone.
+            prefix: The page is at `<prefix>/`. It also works under `root_path` and in a mounted app.
+            bpmn_js_url: Your own copy of `dist/bpmn-viewer.production.min.js` from the npm package `bpmn-js`. By
+                default the browser loads a pinned version from jsDelivr, with an integrity hash. Your copy is not
+                checked against that hash. If loading fails or takes 5 s, a table of tasks replaces the diagram.
         """
         from fastapi_zeebe._app.admin import AdminView, admin_router
 
@@ -173,7 +229,10 @@ class Zeebe(JobRouter):
         return admin_router(view, dependencies=dependencies, prefix=prefix, bpmn_js_url=bpmn_js_url)
 
     def add_service(self, factory: Callable[[ServiceContext], Service]) -> None:
-        """Have each lifespan make a service, and start and drain it with the worker."""
+        """Add background work that starts and drains with the worker. `SqlStore.bind` adds its relay this way.
+
+        Raises `ConfigurationError` if the app has started.
+        """
         if self._live:
             raise ConfigurationError("a service must be added before the app starts")
         self._service_factories.append(factory)
@@ -192,12 +251,12 @@ class Zeebe(JobRouter):
     def _plans(self, app: Any) -> list[Plan]:
         """Every handler as it would run in this app, without a lifespan."""
         settings = self.settings
-        environment = settings.read_environment()
+        environment = settings._read_environment()
         host = Host(
             app=app, encoder=Encoder(camel=settings.variable_case == "camel"), job_overrides=self._job_overrides
         )
         declarations = list(self._declarations.values())
-        return [Plan(each, settings.options_for(each.type, each.options, environment), host) for each in declarations]
+        return [Plan(each, settings._options_for(each.type, each.options, environment), host) for each in declarations]
 
     def _accept(self, declarations: Sequence[Declaration]) -> None:
         if live := self._live:
@@ -269,7 +328,7 @@ class Zeebe(JobRouter):
     def _assemble(self, app: Any, app_lifespan: AppLifespan) -> tuple[Host, _Live]:
         runtime = current_runtime.get()
         settings = ZeebeSettings.load({**self._given, **runtime.settings})
-        environment = settings.read_environment()
+        environment = settings._read_environment()
         environment.refuse_unmatched([name for each in {self, *extensions_of(app)} for name in each._declarations])
         # Other programs read such variables too, so a strange one is no error.
         for variable, meant in environment.near_misses(ZeebeSettings.model_fields).items():
@@ -310,7 +369,7 @@ class Zeebe(JobRouter):
         )
 
         def make_handler(declaration: Declaration) -> Handler:
-            options = settings.options_for(declaration.type, declaration.options, environment)
+            options = settings._options_for(declaration.type, declaration.options, environment)
             return runtime.wrap_handler(JobHandler(declaration, options, host))
 
         for declaration in self._declarations.values():
@@ -327,7 +386,10 @@ def extensions_of(app: Any) -> list[Zeebe]:
 
 
 async def get_zeebe(connection: HTTPConnection) -> Zeebe:
-    """The app's `Zeebe`, as a dependency. In a job, it is the one that runs the job."""
+    """A dependency that gives the app's `Zeebe`. In a job, that is the one that runs the job.
+
+    Raises `ConfigurationError` if none is running, or if the app has several and the route has not named one.
+    """
     if chosen := connection.scope.get(_CHOSEN) or (running_job.get() and _job_owner.get(None)):
         connection.scope[_ANSWERED] = chosen
         return chosen
@@ -345,9 +407,9 @@ async def get_zeebe(connection: HTTPConnection) -> Zeebe:
 async def get_client(
     connection: HTTPConnection, zeebe: Annotated[Zeebe, Depends(get_zeebe)]
 ) -> AsyncIterator[ZeebeClient]:
-    """The app's client, as a dependency.
+    """A dependency that gives the app's `ZeebeClient`. It raises what `get_zeebe` raises.
 
-    In a route, some errors that the app neither catches nor handles become answers. `EngineUnavailable` is 503. A
+    In a route, some errors that the app neither catches nor handles become responses. `EngineUnavailable` is 503. A
     `NotFound` or a `Conflict` about one instance, user task or document is 404 or 409. `InvalidCursor` is 400.
     """
     with errors_as_responses(connection):

@@ -104,11 +104,11 @@ async def _examine(given: dict[str, Any], handlers: Iterable[Declaration], has_o
 
 
 def _tenants_in_use(settings: ZeebeSettings, handlers: Iterable[Declaration]) -> list[str]:
-    environment = settings.read_environment()
+    environment = settings._read_environment()
     polled = [
         tenant
         for handler in handlers
-        for tenant in settings.options_for(handler.type, handler.options, environment).tenants
+        for tenant in settings._options_for(handler.type, handler.options, environment).tenants
     ]
     used = [*(polled or settings.tenants or [settings.tenant_id]), *settings.deploy_tenants]
     if "tenant_id" in settings.model_fields_set or (settings.deploy and not settings.deploy_tenants):

@@ -20,11 +20,22 @@ class ZeebeClient(Calls):
     `variables` are a mapping, a model or a dataclass. A call raises `EngineUnavailable` if it was certainly not
     applied, `OutcomeUnknown` if it may have been, and `EngineRejected` if the engine refused it.
 
-    Example:
-        ```python
-        with ZeebeClient(rest_address="embedded") as client:
-            assert client.sync.search_user_tasks(state="CREATED").first() is None
-        ```
+    ```python
+    from fastapi_zeebe import ZeebeClient
+
+    with ZeebeClient(rest_address="embedded") as client:
+        message = client.sync.publish_message("payment-received", "A1", {"paid": True})
+        assert not message.duplicate
+    ```
+
+    When a call's outcome is unknown, it is repeated only if that is safe:
+
+    | Repeated | Calls |
+    |---|---|
+    | yes | reads and searches, `deploy`, `delete_resource`, `cancel_process` and `evaluate_decision` |
+    | yes | `complete_job`, `throw_error`, `update_job` and `delete_document` |
+    | if `time_to_live` is at least twice `request_timeout` | `publish_message` |
+    | no | all others, such as `start_process`, `correlate_message`, `fail_job` and `upload_document` |
     """
 
     def __init__(self, **settings: Unpack[ZeebeKeywords]) -> None:

@@ -51,6 +51,21 @@ class Declaration:
 class JobRouter:
     """A group of handlers, as an `APIRouter` is one of routes. `zeebe.include_jobs(router)` puts it to work.
 
+    ```python
+    from fastapi_zeebe import JobRouter, Zeebe
+
+    shipping = JobRouter(concurrency=4)
+
+
+    @shipping.job("ship-order", result="trackingCode")
+    def ship(order_id: str) -> str:
+        return f"T-{order_id}"
+
+
+    zeebe = Zeebe()
+    zeebe.include_jobs(shipping)
+    ```
+
     Args:
         dependencies: Run for each of its jobs, before the handler's own.
         job_defaults: Options of `job(...)`, for each of its handlers that does not give its own.
@@ -79,6 +94,22 @@ class JobRouter:
 
         Its parameters receive variables and dependencies, and what it returns completes the job.
 
+        ```python
+        from fastapi_zeebe import Job, Zeebe
+
+        zeebe = Zeebe()
+
+
+        @zeebe.job("charge-payment", concurrency=8, max_runtime=30, result="paymentId")
+        async def charge(order_id: str, job: Job) -> str:
+            return job.idempotency_key
+        ```
+
+        Args:
+            type: The job type, as the model spells it.
+            dependencies: Dependencies that run for each job, although the handler takes no value from them.
+            options: The job options, such as `concurrency`. The manual's page of settings lists them.
+
         Raises:
             ConfigurationError: An option is not valid, or the job type has a handler already. A signature that is
                 not valid raises it when the app starts.
@@ -88,7 +119,11 @@ class JobRouter:
     def task_listener(
         self, type: str, *, dependencies: Sequence[params.Depends] = (), **options: Unpack[JobKeywords]
     ) -> Callable[[_Function], _Function]:
-        """Like `job`, for a user task's listener. It can take a `UserTask`, and returns `None` or `UserTaskResult`."""
+        """Make a function the handler of a user task's listener. Its arguments and errors are those of `job`.
+
+        It takes variables, dependencies and a `UserTask`. It returns `None` or a `UserTaskResult`, and cannot set
+        variables. A person is waiting for it, so its default back-off is at most a second.
+        """
         return self._decorator_for(type, dependencies, {"backoff": _LISTENER_BACKOFF, **options}, is_task_listener=True)
 
     def process(
@@ -113,7 +148,10 @@ class JobRouter:
         return self._declare_handle(DecisionHandle(id, input, result))
 
     def include_jobs(self, router: "JobRouter") -> None:
-        """Add a router's handlers and handles, and any that it declares later. This also works while the app runs."""
+        """Add a router's handlers and handles, and any that it declares later. This also works while the app runs.
+
+        Raises `ConfigurationError` if one of its job types has a handler already.
+        """
         self._include(list(router._declarations.values()))
         for handle in router._handles:
             self._declare_handle(handle)
@@ -121,9 +159,16 @@ class JobRouter:
         router._includers.add(self)
 
     def middleware(self, function: _Middleware) -> _Middleware:
-        """Wrap each run, outside its dependencies: `async def f(job, call_next)`. The last one added is outermost.
+        """Wrap each job's dependencies and handler in `async def f(job, call_next)`.
 
-        `await call_next(job)` gives the variables that the engine is to get, or raises what the handler raised.
+        The last one added is outermost, and the app's middleware wraps a router's.
+
+        `await call_next(job)` raises what the handler raised, or gives its result as the engine is to get it. That is
+        a `dict` of variables by the engine's names, validated and filtered, and empty for `None`. Inside a variable,
+        decimals and dates are JSON already. A `Defer`, a `UserTaskResult` or an `AdHocResult` comes as it is.
+
+        Return that result, changed or not, or other variables. Middleware that swallows an exception and returns `None`
+        fails the job.
 
         Raises:
             ConfigurationError: The function does not take these two parameters, in this order.
@@ -133,10 +178,14 @@ class JobRouter:
         return function
 
     def exception_handler(self, error_type: type[BaseException]) -> Callable[[_Function], _Function]:
-        """Map an exception to an outcome: `def f(job, error)`, or `async def`, after the dependencies have closed.
+        """Map an exception to an outcome, with `def f(job, error)` or `async def`.
 
-        It raises or returns a `BpmnError`, `Retry`, `Snooze` or `Incident`, or returns a result. `None` leaves the
-        exception as it is, so that a function that only logs never completes a job.
+        The function runs on the event loop, after the dependencies have closed. It raises or returns a `BpmnError`,
+        `Retry`, `Snooze` or `Incident`, or returns a result. `None` leaves the exception as it is, so that a function
+        that only logs never completes a job. Return `{}` to complete it with no variables.
+
+        The most specific class wins, then the nearest router. A function for `Exception` does not see `BpmnError`,
+        `Retry`, `Snooze` or `Incident`.
 
         Raises:
             ConfigurationError: The function does not take these two parameters, in this order.

@@ -12,8 +12,17 @@ class BpmnError(Exception):
 
     The message and the variables go to the engine as they are. Raises `ValueError` if `code` is empty.
 
-    Example:
-        `raise BpmnError("PAYMENT_DECLINED", variables={"reason": "limit"})`
+    ```python
+    from fastapi_zeebe import BpmnError, JobRouter
+
+    jobs = JobRouter()
+
+
+    @jobs.job("charge-payment", errors=["PAYMENT_DECLINED"])
+    async def charge(amount: int) -> None:
+        if amount > 500:
+            raise BpmnError("PAYMENT_DECLINED", variables={"reason": "limit"})
+    ```
     """
 
     def __init__(self, code: str, message: str = "", variables: Any = None) -> None:
@@ -28,13 +37,25 @@ class BpmnError(Exception):
 class Retry(Exception):
     """A temporary failure. Raise it in a handler to fail the job with one retry fewer.
 
+    ```python
+    from fastapi_zeebe import JobRouter, Retry
+
+    jobs = JobRouter()
+
+
+    @jobs.job("import-pages")
+    async def import_pages(next_page: int = 0) -> None:
+        raise Retry("the source is busy", after=30, variables={"nextPage": next_page + 1})
+    ```
+
     Args:
         message: Goes to the engine as it is.
         after: The delay before the next attempt, in place of the back-off.
-        variables: Set as local variables of the task, for its next attempt to read.
+        variables: Set as local variables of the task, for its next attempt to read. They end with the task. Give them
+            names that the result does not use.
 
-    Example:
-        `raise Retry("busy", after=30, variables={"checkpoint": 3})`
+    Raises:
+        ConfigurationError: `after` is negative.
     """
 
     variables: Any = None  # For a subclass whose `__init__` does not call ours.
@@ -49,9 +70,24 @@ class Retry(Exception):
 class Snooze(Exception):
     """A request to try again later. Raise it in a handler to get the job again with its retries unchanged.
 
+    ```python
+    from fastapi_zeebe import JobRouter, Snooze
+
+    jobs = JobRouter()
+
+
+    @jobs.job("fetch-report")
+    async def fetch_report(is_ready: bool) -> None:
+        if not is_ready:
+            raise Snooze(60)
+    ```
+
     Args:
         after: The delay before the next attempt.
-        variables: Set as local variables of the task, for its next attempt to read.
+        variables: Set as local variables of the task, as those of `Retry` are.
+
+    Raises:
+        ConfigurationError: `after` is negative.
     """
 
     variables: Any = None  # For a subclass whose `__init__` does not call ours.
@@ -63,7 +99,20 @@ class Snooze(Exception):
 
 
 class Incident(Exception):
-    """A permanent failure. Raise it in a handler to fail the job with no retries, so that a person looks at it."""
+    """A permanent failure. Raise it in a handler to fail the job with no retries, so that a person looks at it.
+
+    ```python
+    from fastapi_zeebe import Incident, JobRouter
+
+    jobs = JobRouter()
+
+
+    @jobs.job("pay-out")
+    async def pay_out(iban: str | None = None) -> None:
+        if iban is None:
+            raise Incident("the customer has no bank account")
+    ```
+    """
 
     def __init__(self, message: str = "") -> None:
         super().__init__(message)
@@ -78,6 +127,18 @@ class Defer:
     """A result that leaves the job open, for any replica to finish later with `client.complete_job(job.key)`.
 
     A job that nobody completes `within` that time is delivered again. Raises `ValueError` if the time is zero.
+
+    ```python
+    from fastapi_zeebe import Defer, Job, JobRouter
+
+    jobs = JobRouter()
+
+
+    @jobs.job("ship-order")
+    async def ship(job: Job) -> Defer:
+        print("the carrier's webhook completes job", job.key)
+        return Defer(within=3600)
+    ```
     """
 
     __slots__ = ("within",)

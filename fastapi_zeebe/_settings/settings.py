@@ -180,6 +180,7 @@ class ZeebeSettings(BaseSettings, JobDefaults):
 
     @property
     def has_tags(self) -> bool:
+        """Whether the engine can tag a process instance. Camunda 7 cannot."""
         return self.api == "camunda8"
 
     @staticmethod
@@ -200,7 +201,7 @@ class ZeebeSettings(BaseSettings, JobDefaults):
 
         return build(settings_class, given, describe)
 
-    def read_environment(self) -> Environment:
+    def _read_environment(self) -> Environment:
         """The variables that these settings are read from, as they are now."""
         return self._environment_with(self.env_file)
 
@@ -209,7 +210,7 @@ class ZeebeSettings(BaseSettings, JobDefaults):
         config = cls.model_config
         return Environment(env_file, prefix=config["env_prefix"], optional_files=_as_list(config["env_file"]))
 
-    def options_for(self, job_type: str, declared: Mapping[str, Any], environment: Environment) -> JobOptions:
+    def _options_for(self, job_type: str, declared: Mapping[str, Any], environment: Environment) -> JobOptions:
         """One job type's options. A per-type variable beats the decorator, which beats these settings."""
         overrides = environment.job_options(job_type)
         defaults = {name: getattr(self, name) for name in JobDefaults.model_fields}
@@ -241,7 +242,7 @@ class ZeebeSettings(BaseSettings, JobDefaults):
 
     def _refuse_default_address(self) -> None:
         """Raise if something shows that the engine is elsewhere, so that nobody polls localhost by mistake."""
-        environment = self.read_environment()
+        environment = self._read_environment()
         advice = f"set {environment.prefix}REST_ADDRESS"
         if self.grpc_address:
             origin = environment.origin_of("grpc_address") or "grpc_address"

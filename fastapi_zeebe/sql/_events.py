@@ -16,12 +16,25 @@ class Undeliverable(Exception):
 class CloudEvent:
     """An event of the outbox, in the terms of CloudEvents 1.0.
 
+    In JSON, an attribute's name has no underscores, and `aggregate` is both `subject` and `partitionkey`. Outside a
+    job, what would come from the job is left out.
+
     Attributes:
         id: A UUID, the same in every delivery: a consumer drops repeats by it.
+        type: By default the `event_type` of the event's class, else the class's name.
+        source: The store's `event_source`.
         time: When it was emitted.
-        data: The fields, under the names that variables would have. Decimals and dates keep their types.
-        aggregate: The id of what it is about. Events of one aggregate are published in order, one at a time.
+        data: The fields, named and checked as variables are. Decimals and dates keep their types.
+        aggregate: The id of what it is about. Events of one aggregate are published in order, one at a time. By default
+            the job's business id, else its instance's key.
+        schema_version: By default the `schema_version` of the event's class, else 1.
+        tenant_id: The job's tenant, else the setting.
+        process_instance_key: That of the job that emitted it.
+        job_key: The key of that job.
+        correlation_id: By default the job's `correlation_id`, else the aggregate.
         causation_id: What led to it: by default the `idempotency_key` of the job that emitted it.
+        traceparent: The trace of the request or job that emitted it.
+        tracestate: The state of that trace.
     """
 
     content_type: ClassVar[str] = "application/cloudevents+json"

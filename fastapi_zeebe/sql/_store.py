@@ -191,11 +191,65 @@ class SqlStore:
     def once(self, *, key: Key = None) -> Callable[[_Handler], _Handler]:
         """Commit a handler's writes, its result and a marker together. A repeat gets the result and does not run.
 
-        Without `key`, that is once for each job. With a parameter's name or a function of the job, it is once for
-        each value, within a tenant and job type, and a repeat with other inputs raises an incident.
+        ```python
+        from fastapi import Depends
+        from sqlalchemy import create_engine, text
+        from sqlalchemy.orm import Session
+
+        from fastapi_zeebe import Zeebe
+        from fastapi_zeebe.sql import SqlStore
+
+        engine = create_engine("sqlite:///shop.db")
+
+
+        def get_session():
+            with Session(engine) as session:
+                yield session
+
+
+        zeebe = Zeebe()
+        store = SqlStore(session=get_session)
+        store.bind(zeebe, engine)
+
+
+        @zeebe.job("reserve-stock")
+        @store.once(key="order_id")
+        def reserve(order_id: str, session: Session = Depends(get_session)) -> None:
+            session.execute(text("INSERT INTO reservations VALUES (:id)"), {"id": order_id})
+        ```
+
+        Without `key`, the handler runs once for each job. With a parameter's name or a function of the job, it runs
+        once for each value, within a tenant and job type.
+
+        **The transaction** commits after every dependency has closed.
+
+        - If the handler or a dependency raises, `BpmnError` included, no marker and no write remain. The same holds if
+          the run is cancelled or its result is invalid.
+        - What a dependency writes, before or after its `yield`, commits with the marker.
+        - If a dependency calls `session.commit()` or `close()`, the session flushes, and the call takes effect at the
+          end of the run.
+        - If the last flush fails, exception handlers get SQLAlchemy's error, without the row's values in its text.
+        - A handler that returns `Defer` commits, and a repeat is deferred again without a run.
+
+        **These raise an incident**, and nothing is committed:
+
+        - The handler calls `commit()` or `rollback()`, or anything commits `session.connection()`. `begin_nested()` is
+          allowed.
+        - Another session or connection of the same engine has uncommitted writes when the handler returns, or writes
+          after that.
+        - The session has joined a connection that is never committed.
+
+        **On a repeat**, dependencies open too, and their writes are rolled back. If one raises, as it may for a row
+        that the first run deleted, the job still gets its stored result. The repeat's inputs are compared with the
+        first run's: the variables and task headers that the handler and its dependencies declare.
+
+        - A `key` that comes again with other inputs raises an incident, which names the parameters that differ. An
+          empty key raises one too.
+        - The same job with other inputs gets the stored result, if this library started the instance. Otherwise it
+          raises an incident, since it may be another job of a rebuilt cluster.
 
         Raises:
-            ConfigurationError: `key` is neither of these, or the handler is under `once` already.
+            ConfigurationError: `key` is neither a name nor a function, or the handler is under `once` already.
         """
         if not (key is None or isinstance(key, str) or callable(key)):
             raise ConfigurationError("once's key is a parameter's name, or a function of the job")

@@ -495,7 +495,7 @@ class AsyncHarness:
         if (owner := self._owner(job_type)) is None:  # It was removed while one of its jobs runs.
             return JobOptions()
         settings = owner.settings
-        return settings.options_for(job_type, owner._declarations[job_type].options, settings.read_environment())
+        return settings._options_for(job_type, owner._declarations[job_type].options, settings._read_environment())
 
     def _job(self, job: Keyed) -> Job:
         name = _text(job)
