@@ -37,7 +37,7 @@ def models(effort):
         results = in_turns(
             {
                 f"a job, {payload}": Ours("auto", {"payload": payload}, handler="nested"),
-                "an empty job that runs pydantic on constant text": Ours("auto", pydantic_alone=payload),
+                "pydantic alone, inside an empty job": Ours("auto", pydantic_alone=payload),
                 "an empty job": Ours("auto"),
             },
             effort,

@@ -11,6 +11,7 @@ from decimal import Decimal
 from enum import Enum
 from itertools import islice
 from math import isfinite
+from operator import itemgetter
 from types import GenericAlias
 from typing import Any
 
@@ -36,6 +37,7 @@ from fastapi_zeebe._variables.writing import EncodedVariables
 __all__ = ["MAX_DEPTH", "Encoder", "enum_value"]
 
 MAX_DEPTH = 100
+_LONG_LIST = 16
 _TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
 # More items than fit in the engine's 4 MB. An iterator may have no end.
 _MOST_ITEMS = 2**21
@@ -123,6 +125,8 @@ class Encoder:
         """
         if depth > MAX_DEPTH:
             raise Refusal(_TOO_DEEP)
+        if is_dump and type(container) is list and len(container) >= _LONG_LIST and self._as_table(container, depth):
+            return container
         items: Iterable[tuple[Any, Any]] = container.items() if type(container) is dict else enumerate(container)
         try:
             for key, item in items:
@@ -147,6 +151,26 @@ class Encoder:
             refusal.path.append(key)
             raise
         return container
+
+    def _as_table(self, rows: list[Any], depth: int) -> bool:
+        """Encode a dump's list of like dicts column by column, which is faster. Returns false for any other list."""
+        if set(map(type, rows)) != {dict} or len(set(map(len, rows))) > 1 or depth >= MAX_DEPTH:
+            return False
+        try:
+            columns = {key: list(map(itemgetter(key), rows)) for key in rows[0]}
+        except KeyError:
+            return False
+        for key, column in columns.items():
+            if _is_fit_to_send(column):
+                continue
+            try:
+                self._encode_items(column, depth + 1, True)
+            except Refusal as refusal:
+                refusal.path[-1:] = key, 0
+                raise
+            for row, encoded in zip(rows, column, strict=True):
+                row[key] = encoded
+        return True
 
     def _list(self, items: list[Any], depth: int) -> Any:
         if len(items) > 1 and is_record(items[0]) and len(set(map(type, items))) == 1:
@@ -189,6 +213,17 @@ class Encoder:
         if type(encoded) is bool:
             return str(encoded).lower()
         return str(encoded if type(encoded) is Decimal else scalar_as_json(encoded))
+
+
+def _is_fit_to_send(column: list[Any]) -> bool:
+    """Whether the values are all of one of JSON's simple types, and none of them would be refused."""
+    kinds = set(map(type, column))
+    if kinds == {str}:
+        text = "".join(column)
+        return text.isascii() or text.isprintable()
+    if kinds == {int}:
+        return bool(min(column) >= MIN_INT and max(column) <= MAX_INT)
+    return isfinite(sum(column)) if kinds == {float} else kinds <= {bool, type(None)}
 
 
 def _items_of(iterable: Any) -> list[Any]:

@@ -490,6 +490,39 @@ def test_without_an_annotation_each_item_of_a_list_goes_by_its_own_class():
     assert sent == {"lines": [WIRE_LINE, WIRE_LINE | {"ourCost": 1}]}
 
 
+class Entry(BaseModel):
+    the_text: str = "я"
+    the_count: int = 1
+    the_level: float = 0.5
+    the_line: Line = LINE
+
+
+def test_a_long_list_is_sent_as_a_short_one_is():
+    entries = [Entry(the_count=count, the_line=Line(unit_price=count)) for count in range(40)]
+    alone = [run(lambda entry=entry: entry).variables for entry in (entries[0], entries[-1])]
+    assert run(lambda: {"entries": entries}).variables["entries"][::39] == alone
+
+    def payments() -> list[Card | Bank]:
+        return [BANK] * 39 + [Card(pay_kind="card", card_number="2")]
+
+    assert run(payments, result="out").variables["out"][38:] == [WIRE_BANK, {"payKind": "card", "cardNumber": "2"}]
+
+
+@pytest.mark.parametrize(
+    ("flaw", "path"),
+    [
+        ({"the_text": "\ud83d"}, "theText"),
+        ({"the_count": 2**63}, "theCount"),
+        ({"the_count": -(2**63) - 1}, "theCount"),
+        ({"the_level": math.inf}, "theLevel"),
+        ({"the_line": Line(unit_price=Decimal(1) / 3)}, "theLine.unitPrice"),
+    ],
+)
+def test_one_flaw_in_a_long_list_is_refused_by_name(flaw, path):
+    entries = [Entry()] * 20 + [Entry.model_construct(**flaw)] + [Entry()] * 20
+    assert run(lambda: {"entries": entries}).message.startswith(f"variable 'entries[].{path}' cannot be sent")
+
+
 def test_only_a_variable_itself_keeps_a_type_that_json_lacks():
     moment = datetime(2027, 1, 2, tzinfo=UTC)
     encoded = Encoder(camel=True, binary=True).variables({"at": moment, "raw": b"a", "inner": [moment, b"a"]})
