@@ -15,7 +15,7 @@ from sqlalchemy.orm import Session
 
 from fastapi_zeebe import ConfigurationError, Zeebe, ZeebeClient, get_client
 from fastapi_zeebe._handlers.executors import cores
-from fastapi_zeebe._model.protocols import AROUND_CALL
+from fastapi_zeebe._model.around import AROUND_CALL
 from fastapi_zeebe.testing import Harness
 from tests.handlers import process_jobs as jobs
 from tests.handlers.process_jobs import is_running
