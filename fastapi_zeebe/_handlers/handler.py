@@ -2,7 +2,7 @@
 
 import inspect
 import json
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import partial
@@ -77,12 +77,12 @@ class JobHandler:
             return False  # The next poll meets the same error, and logs it.
         return job.variables.fetch is needed or job.variables.fetch.covers(needed)
 
-    async def run(self, job: Job) -> Outcome:
+    def run(self, job: Job) -> Coroutine[Any, Any, Outcome]:
         plan = self._plan
         call = self._call_through_middleware if self._middleware else self._call
         if plan.is_agent:
-            return await take_turn(job, lambda: call(plan, job))
-        return await call(plan, job)
+            return take_turn(job, lambda: call(plan, job))
+        return call(plan, job)
 
     async def handle_exception(self, job: Job, error: Exception) -> Outcome:
         for function in exception_handlers_for(self._declaration, error):

@@ -27,6 +27,8 @@ class Clock:
     """The real time. `now` is monotonic."""
 
     now: Callable[[], float] = time.monotonic
+    # For this many seconds, new runs share one timer.
+    shared_timer_delay: float | None = 0.5
 
     def utcnow(self) -> datetime:
         return datetime.now(UTC)

@@ -23,6 +23,7 @@ from fastapi_zeebe._worker.lease import Lease
 from fastapi_zeebe._worker.limits.gate import Gate
 from fastapi_zeebe._worker.pacing import Pace
 from fastapi_zeebe._worker.report import report
+from fastapi_zeebe._worker.timers import SharedTimer
 
 # A job that is handed back is pushed again as soon as it is available. This many seconds later, a stream that was
 # closing has gone, and one that is open cannot spin.
@@ -49,17 +50,21 @@ class RunSetup:
     """What all the runs of one job type share.
 
     Attributes:
+        first_timer: Stands in for the timers of new runs, unless something is due for one of them sooner.
         on_decided: Called when a run has its outcome and begins to report it.
         on_ended: Called when its report is over. For an abandoned run, also when its handler returns at last.
     """
 
     handler: Handler
+    loop: asyncio.AbstractEventLoop
+    task_name: str
     options: JobOptions
     gate: Gate
     pace: Pace
     decider: Decider
     observers: Sequence[RunObserver]
     worker: WorkerContext
+    first_timer: SharedTimer["Run"]
     on_decided: Callable[["Run", Outcome | None], None]
     on_ended: Callable[["Run"], None]
 
@@ -99,7 +104,8 @@ class Run:
         self._setup = setup
         self._task: asyncio.Task[None] | None = None
         self._timer: Timer | None = None
-        self._timer_due = self._stage_ends_at = math.inf
+        self._timer_due = setup.first_timer.join(self, now)
+        self._stage_ends_at = math.inf
         self._context = setup.worker.context_variables.copy()
         self._context.run(running_job.set, job)
 
@@ -114,9 +120,10 @@ class Run:
         self._set_timer()
 
     def start(self, now: float) -> None:
+        setup = self._setup
         self.stage, self.handler_is_running = Stage.RUNNING, True
-        self._stage_ends_at = now + self._setup.options.max_runtime
-        self._task = asyncio.create_task(self._run(), name=f"zeebe job {self.job.type}", context=self._context)
+        self._stage_ends_at = now + setup.options.max_runtime
+        self._task = setup.loop.create_task(self._run(), name=setup.task_name, context=self._context)
         self._set_timer()
 
     def hand_back(self, after: float = 0) -> None:
@@ -244,14 +251,17 @@ class Run:
             clock = self._setup.worker.clock
             self._timer_due = due
             # Event loops round to milliseconds, and would fire just before the time.
-            self._timer = clock.call_later(max(due - clock.now(), 0) + 0.001, self._on_timer)
+            self._timer = clock.call_later(max(due - clock.now(), 0) + 0.001, self.on_timer)
 
     def _cancel_timer(self) -> None:
-        if self._timer is not None:
+        if self._timer is None:
+            self._setup.first_timer.leave(self)
+        else:
             self._timer.cancel()
         self._timer, self._timer_due = None, math.inf
 
-    def _on_timer(self) -> None:
+    def on_timer(self) -> None:
+        """Do whatever is due, and set the timer for the next thing."""
         self._timer, self._timer_due = None, math.inf
         now = self._setup.worker.clock.now()
         if now >= self._stage_ends_at:

@@ -22,8 +22,12 @@ from fastapi_zeebe._worker.limits.serial import SerialQueues
 from fastapi_zeebe._worker.limits.shared import SharedSlots
 from fastapi_zeebe._worker.pacing import MeasuredPace, Pace
 from fastapi_zeebe._worker.run import Run, RunSetup, Stage
+from fastapi_zeebe._worker.timers import SharedTimer
 
 _SMOOTHING = 0.1
+# A limit on one poll's jobs together with the reports that are under way. The client sends half as many reports at
+# once, so further quick jobs would only wait in memory, where the garbage collector goes over them again and again.
+_MOST_AT_ONCE = 256
 _UNFENCED_RETURNS_AFTER = 5
 
 
@@ -54,6 +58,8 @@ class Slots:
         observers = RunLog(), metrics, RunSpans(worker.tracing), SentryScopes(), worker.suspects, self.activity
         self._run_setup = RunSetup(
             handler=handler,
+            loop=asyncio.get_running_loop(),
+            task_name=f"zeebe job {handler.type}",
             options=handler.options,
             gate=gate,
             pace=Pace() if worker.loop_breaks is None else MeasuredPace(handler, worker.loop_breaks, on_change),
@@ -65,6 +71,7 @@ class Slots:
             ),
             observers=(*observers, *worker.observers),
             worker=worker,
+            first_timer=SharedTimer(worker.clock, Run.on_timer),
             on_decided=self._on_decided,
             on_ended=self._on_ended,
         )
@@ -150,11 +157,13 @@ class Slots:
         return credit
 
     async def _own_credit(self, ahead: int) -> Credit:
+        reports = len(self._reporting)
+        if self._worker.paused_reports:  # A suspended instance says nothing of the engine's load.
+            reports -= sum(run.lease.is_suspended for run in self._reporting)
         # Reports go before new jobs: once more of them wait than there are slots, each takes a job's place.
-        surplus_reports = max(0, len(self._reporting) - self._size - ahead)
-        if surplus_reports and self._worker.paused_reports:  # A suspended instance says nothing of the engine's load.
-            surplus_reports = max(0, surplus_reports - sum(run.lease.is_suspended for run in self._reporting))
+        surplus_reports = max(0, reports - self._size - ahead)
         wanted = self._size + ahead - len(self._running) - len(self._queue) - surplus_reports
+        wanted = min(wanted, _MOST_AT_ONCE - reports)
         if wanted <= 0 or self._run_setup.pace.queued:
             return Credit(0)
         credit = await self._gate.credit(wanted, self._serial_queues.taking_lock)
@@ -302,7 +311,7 @@ class Slots:
         if type(record.outcome) is Complete and run.lease.deadline <= record.ended_at:
             self._completed_late.add(key)
         self._round_trip += (min(record.ended_at - run.decided_at, 1) - self._round_trip) * _SMOOTHING
-        if len(self._reporting) >= self._size:
+        if (reports := len(self._reporting)) >= self._size or reports >= _MOST_AT_ONCE - 1:
             self._on_change()
         if self.stopping:
             self._report_ended.set()

@@ -40,6 +40,8 @@ class MovableClock(Clock):
     callback that keeps asking for the same delay and never causes a request is called ever more rarely.
     """
 
+    shared_timer_delay = None  # A timer that outlasts its runs would be one more stop in each advance.
+
     def __init__(self, engine: Engine, start: datetime | None) -> None:
         engine.pin_clock(engine.now() if start is None else to_milliseconds(start))
         self._engine = engine

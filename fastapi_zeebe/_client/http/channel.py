@@ -1,6 +1,6 @@
 """Calls to an engine over HTTP: JSON in, JSON out, and an error for each answer that is not a success."""
 
-from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterable, Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import aclosing
 from functools import partial
 from typing import Any
@@ -50,7 +50,7 @@ class Channel:
         self.access = access
         self.timeout = timeout
 
-    async def send(
+    def send(
         self,
         method: str,
         path: str,
@@ -60,10 +60,11 @@ class Channel:
         *,
         binary: bool = False,
         job_traffic: bool = False,
-    ) -> Any:
+    ) -> Coroutine[Any, Any, Any]:
         """Send encoded values as JSON. Returns the parsed answer, `None` for an empty one, or its bytes if `binary`.
 
-        `job_traffic` marks a poll, a renewal or a report, which has connections of its own.
+        `job_traffic` marks a poll, a renewal or a report, which has connections of its own. This is no
+        `async def`, because every coroutine that a waiting report holds is more work for the garbage collector.
         """
         try:
             content = b"" if body is None else request_body(body)
@@ -75,9 +76,8 @@ class Channel:
         exchange = partial(self._exchange, send, method, path, headers, content, timeout, binary)
         if len(content) > LARGE_BYTES and job_traffic:
             # Before admission, or the reports that wait here would take the places that renewals need.
-            async with self._upload_budget.reserve(len(content)):
-                return await self.access.attempt(lane, timeout, exchange)
-        return await self.access.attempt(lane, timeout, exchange)
+            return self._upload_budget.spend(len(content), partial(self.access.attempt, lane, timeout, exchange))
+        return self.access.attempt(lane, timeout, exchange)
 
     async def upload(self, path: str, fields: Mapping[str, str], files: Sequence[Part]) -> Any:
         """POST a multipart form that is small enough to hold in memory. Returns the parsed answer."""

@@ -1,4 +1,4 @@
-"""Parses JSON that is nested too deeply for `json.loads`.
+"""Parses the engine's JSON, even if it is nested too deeply for `json.loads`.
 
 The engine takes 1,000 levels, which is Python's own recursion limit, and one such variable must not strand its whole
 batch of jobs. Raising the limit would affect every thread, so this parser keeps its own stack.
@@ -8,12 +8,18 @@ import json
 import re
 from typing import Any
 
+from pydantic_core import from_json
+
 _MAX_DEPTH = 2_000
 _BRACKET_OR_STRING = re.compile(r'[\[\]{}]|"(?:[^"\\]|\\.)*+"', re.DOTALL)
 
 
 def loads_deep(body: bytes) -> Any:
     """Like `json.loads`. Raises `ValueError` if the body is not JSON, or is nested beyond 2,000 levels."""
+    try:
+        return from_json(body, cache_strings="keys")  # It takes half the time.
+    except ValueError:
+        pass  # It refuses more than 200 levels, and half of a surrogate pair.
     try:
         return json.loads(body)
     except RecursionError:

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Coroutine
 from typing import Any
 
 from fastapi_zeebe._client.admission import Lane
@@ -75,7 +76,7 @@ class Camunda8Jobs(Camunda8Base):
         changes = given(retries=retries, timeout=None if lease is None else milliseconds(lease))
         await self._send("PATCH", job, "", {"changeset": changes})
 
-    async def report(self, job: JobRef, outcome: Complete | ThrowError | Fail) -> None:
+    def report(self, job: JobRef, outcome: Complete | ThrowError | Fail) -> Coroutine[Any, Any, None]:
         if isinstance(outcome, Complete):
             verb, body = "/completion", {"variables": outcome.variables}
             if outcome.result is not None:
@@ -92,19 +93,19 @@ class Camunda8Jobs(Camunda8Base):
                 retryBackOff=milliseconds(outcome.backoff),
                 variables=outcome.variables or None,
             )
-        await self._send("POST", job, verb, body)
+        return self._send("POST", job, verb, body)
 
     async def hand_back(self, job: Job, after: float) -> None:
         # With no retries, a failure would be an incident.
         await self.report(job, Fail(max(job.retries, 1), "handed back by the worker, with its retries intact", after))
 
-    async def _send(
+    def _send(
         self, method: str, job: JobRef, verb: str, body: dict[str, Any], timeout: float | None = None
-    ) -> None:
+    ) -> Coroutine[Any, Any, None]:
         if job.lease_token is not None:
             body["jobLeaseToken"] = job.lease_token
         lane = Lane.REPORT if verb in ("/completion", "/failure") else Lane.JOB_UPDATE
-        await self._channel.send(method, f"/jobs/{segment(job.key)}{verb}", body, lane, timeout, job_traffic=True)
+        return self._channel.send(method, f"/jobs/{segment(job.key)}{verb}", body, lane, timeout, job_traffic=True)
 
 
 def write_result(result: UserTaskResult | AdHocResult) -> dict[str, Any]:
