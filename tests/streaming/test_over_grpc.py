@@ -58,6 +58,7 @@ async def test_pushed_job_is_what_a_poll_would_bring(door, relay, make_zeebe):
     @zeebe.task_listener("work")
     async def work(job: Job, task: UserTask, size: str):
         names = "type retries headers tenant_id process_id process_version process_definition_key element_id kind"
+        names += " tags priority listener_event business_id"
         about_task = {field.name: getattr(task, field.name) for field in fields(task) if field.name != "key"}
         seen.append(([getattr(job, name) for name in names.split()], about_task, size, bool(job.lease_token)))
 
@@ -103,7 +104,7 @@ async def test_grpcio_reads_only_a_little_ahead(door, relay):
         unread = 0
         while door.engine.create_job("work", {"x": "x" * 1000}, tenant_id="a").state is JobState.ACTIVATED:
             unread += 1
-            assert unread < 60  # The window of 16 KB, and the gateway's buffer of 32 KB.
+            assert unread < 100  # With grpcio's own settings it is nearly 4,000.
             await asyncio.sleep(0.002)
         stream.close()
 

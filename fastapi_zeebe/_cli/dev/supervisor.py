@@ -50,13 +50,13 @@ def develop(
             start_task(deployer.watch(), "zeebe dev models"),
             start_task(app.run(edited), "zeebe dev app"),
         ]
-        try:
-            async with grpc or nullcontext():
+        async with grpc or nullcontext():  # It outlasts the app, whose streams would otherwise break.
+            try:
                 yield
-        finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks)
+            finally:
+                for task in tasks:
+                    task.cancel()
+                await asyncio.wait(tasks)
 
     site = engine_site(gateway, on_loopback=True, app=app, bpmn_js_url=bpmn_js_url)
     with app_listener:

@@ -54,6 +54,7 @@ _MESSAGES: dict[str, dict[str, tuple[int, dict[str, Any]]]] = {
         "kind": (16, _INT),
         "listenerEventType": (17, _INT),
         "tags": (18, _TEXTS),
+        "priority": (19, _INT),
         "jobLeaseToken": (21, _TEXT),
     },
 }
@@ -105,6 +106,7 @@ def read_pushed_job(data: bytes) -> dict[str, Any]:
         "listenerEventType": _LISTENER_EVENTS.get(job.listenerEventType) if kind.endswith("LISTENER") else None,
         "userTask": _read_user_task(job.userTask) if kind == "TASK_LISTENER" else None,
         "tags": list(job.tags),
+        "priority": job.priority if job.HasField("priority") else None,
         "jobLeaseToken": job.jobLeaseToken or None,
     }
 

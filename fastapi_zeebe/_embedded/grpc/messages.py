@@ -57,7 +57,8 @@ _MESSAGES = {
         1 jobKey key, 2 type text, 3 processInstanceKey key, 4 processDefinitionId text,
         5 processDefinitionVersion int, 6 processDefinitionKey key, 7 elementId text, 8 elementInstanceKey key,
         9 customHeaders json, 10 worker text, 11 retries int, 12 deadline long, 13 variables bytes, 14 tenantId text,
-        15 userTask UserTask, 16 kind jobKind, 17 listenerEventType listenerEvent, 18 tags text*, 21 jobLeaseToken text
+        15 userTask UserTask, 16 kind jobKind, 17 listenerEventType listenerEvent, 18 tags text*, 19 priority int,
+        21 jobLeaseToken text
     """,
     "UserTask": """
         1 action text, 2 assignee text, 3 candidateGroups text*, 4 candidateUsers text*, 5 changedAttributes text*,

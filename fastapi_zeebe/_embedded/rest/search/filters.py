@@ -13,7 +13,7 @@ from fastapi_zeebe._embedded.service.bodies import parse_date
 
 Predicate = Callable[[Any], bool]
 
-_ORDER = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
+_COMPARISONS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 _JSON_TYPES: dict[FieldType, type] = {"key": str, "text": str, "date": str, "int": int, "bool": bool}
 _BOOLEAN, _TEXT = Column("bool", bool), Column("text", str)
 
@@ -23,33 +23,34 @@ def predicate(view: View, conditions: dict[str, Any], path: str = "filter") -> P
     tests = [
         _field_test(view, name, given, f"{path}.{name}") for name, given in conditions.items() if given is not None
     ]
-    return tests[0] if len(tests) == 1 else lambda record: all(test(record) for test in tests)
+    return tests[0] if len(tests) == 1 else lambda row: all(test(row) for test in tests)
 
 
 def _field_test(view: View, name: str, given: Any, path: str) -> Predicate:
+    """The test for one field of a filter. `path` names the field in a refusal."""
     if name == "$or" and path == "filter.$or":
         alternatives = [predicate(view, conditions, path) for conditions in _list_of(dict, given, path)]
-        return lambda record: not alternatives or any(test(record) for test in alternatives)
+        return lambda row: not alternatives or any(test(row) for test in alternatives)
     column = view.shown.get(name) or view.filter_only.get(name)
     if column is None or column.type == "json":
         raise unknown_property(path)
     if name == "tags":
         wanted = set(_list_of(str, given, path))
-        return lambda record: wanted <= set(column.read(record))
+        return lambda row: wanted <= set(column.read(row))
     if column.type == "variables":
         tests = [_variable_test(column, condition, path) for condition in _list_of(dict, given, path)]
-        return lambda record: all(test(record) for test in tests)
+        return lambda row: all(test(row) for test in tests)
     if name == "isLatestVersion" and given is False:
         return lambda _: True
     test = _value_test(column, given, path)
-    return lambda record: test(column.read(record))
+    return lambda row: test(column.read(row))
 
 
 def _variable_test(column: Column, condition: dict[str, Any], path: str) -> Predicate:
     if condition.keys() != {"name", "value"}:
         raise unknown_property(path)
     name, test = condition["name"], _value_test(_TEXT, condition["value"], f"{path}.value")
-    return lambda record: test([json_text(value) for variable, value in column.read(record) if variable == name])
+    return lambda row: test([json_text(value) for variable, value in column.read(row) if variable == name])
 
 
 def _list_of(kind: type, given: Any, path: str) -> list[Any]:
@@ -59,6 +60,7 @@ def _list_of(kind: type, given: Any, path: str) -> list[Any]:
 
 
 def _value_test(column: Column, given: Any, path: str) -> Predicate:
+    """A test of a column's value. `given` is a plain value, or operators such as `{"$gt": 1}` that must all hold."""
     operations = given if isinstance(given, dict) and column.type != "bool" else {"$eq": given}
     operations = {name: operand for name, operand in operations.items() if not _is_unset(name, operand)}
     tests = [_operator_test(column, name, operand, path) for name, operand in operations.items()]
@@ -91,13 +93,14 @@ def _operator_test(column: Column, name: str, given: Any, path: str) -> Callable
     if name == "$like" and column.type == "text":
         like = _like(_operand(_TEXT, given, path))
         return lambda values: any(like.match(value) for value in values)
-    if name in _ORDER and column.type in ("int", "date"):
+    if name in _COMPARISONS and column.type in ("int", "date"):
         bound = _operand(column, given, path)
-        return lambda values: any(_ORDER[name](value, bound) for value in values)
+        return lambda values: any(_COMPARISONS[name](value, bound) for value in values)
     raise unknown_property(f"{path}.{name}")
 
 
 def _operand(column: Column, given: Any, path: str) -> Any:
+    """A value from a filter, in the form in which the column reads its own."""
     well_typed = type(given) is _JSON_TYPES[column.type]
     if not well_typed or (column.allowed and given not in column.allowed):
         raise unknown_property(path)
