@@ -6,6 +6,7 @@ from fastapi_zeebe._client.api.searches import Search
 from fastapi_zeebe._client.blocking import BlockingClient, BlockingSearch
 from fastapi_zeebe._client.client import ZeebeClient
 from fastapi_zeebe._client.document import Document
+from fastapi_zeebe._client.results import Deployment, Form, Message, ProcessDefinition, Topology
 from fastapi_zeebe._client.rows import (
     ElementInstanceRow,
     IncidentRow,
@@ -45,15 +46,7 @@ from fastapi_zeebe._model.job import Job, JobVariables, current_job
 from fastapi_zeebe._model.listeners import AdHocResult, UserTask, UserTaskResult
 from fastapi_zeebe._model.options import Backoff, CircuitBreaker, RateLimit
 from fastapi_zeebe._model.outcomes import BpmnError, Defer, Incident, Retry, Snooze
-from fastapi_zeebe._model.results import (
-    Decision,
-    Deployment,
-    Form,
-    Message,
-    ProcessDefinition,
-    ProcessInstance,
-    Topology,
-)
+from fastapi_zeebe._model.results import Decision, ProcessInstance
 from fastapi_zeebe._settings.settings import ZeebeSettings
 from fastapi_zeebe._worker.activity import LastFailure, RecentRuns
 from fastapi_zeebe._worker.job_type import JobTypeState

@@ -18,6 +18,7 @@ from fastapi_zeebe._app.inspection import extensions_in
 from fastapi_zeebe._client.client import ZeebeClient
 from fastapi_zeebe._client.connection import Connection
 from fastapi_zeebe._client.http.proxies import origin_of, proxy_for
+from fastapi_zeebe._client.results import Topology
 from fastapi_zeebe._handlers.router import Declaration
 from fastapi_zeebe._model.backend import Poll
 from fastapi_zeebe._model.errors import (
@@ -29,7 +30,6 @@ from fastapi_zeebe._model.errors import (
     ZeebeError,
 )
 from fastapi_zeebe._model.job import DEFAULT_TENANT, Fetch
-from fastapi_zeebe._model.results import Topology
 from fastapi_zeebe._settings.settings import EMBEDDED, ZeebeSettings
 
 _MAX_TIMEOUT = 10

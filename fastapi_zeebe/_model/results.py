@@ -1,17 +1,19 @@
-"""What the client's calls return. Keys are strings, and `raw` is the engine's own answer."""
+"""What a process handle and a decision handle return by default. The client's other results are in `_client`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Answer:
+class Answer:
+    """The base class of a call's result. `raw` is the engine's own answer."""
+
     raw: Mapping[str, Any] = field(default_factory=dict, repr=False, compare=False)
 
 
 @dataclass(frozen=True, kw_only=True)
-class ProcessInstance(_Answer):
+class ProcessInstance(Answer):
     """A process instance that was just started. Only `start_process_and_wait` fills its `variables`."""
 
     key: str
@@ -24,58 +26,8 @@ class ProcessInstance(_Answer):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Message:
-    """A message that was sent. `duplicate` says that the engine dropped it, since it already had one with this id."""
-
-    key: str | None
-    id: str | None = None
-    duplicate: bool = False
-    process_instance_key: str | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class ProcessDefinition(_Answer):
-    """One version of a process, as a deployment reports it."""
-
-    key: str
-    process_id: str
-    version: int
-    resource_name: str
-    tenant_id: str
-
-
-@dataclass(frozen=True, kw_only=True)
-class Deployment(_Answer):
-    """The result of `deploy`, with the version that each of its processes now has."""
-
-    key: str
-    tenant_id: str
-    processes: Sequence[ProcessDefinition]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Decision(_Answer):
+class Decision(Answer):
     """The result of evaluating a DMN decision."""
 
     decision_id: str
     output: Any = field(repr=False)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Topology(_Answer):
-    """The version and size of the cluster."""
-
-    gateway_version: str
-    cluster_size: int = 1
-    partitions_count: int = 1
-    replication_factor: int = 1
-
-
-@dataclass(frozen=True, kw_only=True)
-class Form:
-    """A Camunda form. Its `schema` is what the form-js viewer renders. Camunda 7 tells no `key` or `version`."""
-
-    form_id: str
-    schema: dict[str, Any] = field(repr=False)
-    key: str | None = None
-    version: int | None = None

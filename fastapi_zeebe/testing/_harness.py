@@ -19,6 +19,7 @@ from fastapi_zeebe._client.connection import Link
 from fastapi_zeebe._client.http.in_process import EmbeddedTransport
 from fastapi_zeebe._client.payloads import name_of
 from fastapi_zeebe._client.resources import Resource
+from fastapi_zeebe._client.results import Deployment
 from fastapi_zeebe._embedded.engine import Engine, Job, JobState, Rejection
 from fastapi_zeebe._handlers.agents.state import CONTEXT, ELEMENTS, RESULTS
 from fastapi_zeebe._model.clock import Duration, seconds
@@ -27,7 +28,6 @@ from fastapi_zeebe._model.handles import DecisionHandle, ProcessHandle
 from fastapi_zeebe._model.job import running_job
 from fastapi_zeebe._model.names import to_camel
 from fastapi_zeebe._model.options import JobOptions, suggestion
-from fastapi_zeebe._model.results import Deployment
 from fastapi_zeebe._model.runtime import Runtime
 from fastapi_zeebe._settings.keywords import KeywordsBesideDeploy
 from fastapi_zeebe.testing._clock import MovableClock

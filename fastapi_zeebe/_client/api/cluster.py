@@ -8,8 +8,8 @@ from urllib.parse import quote, unquote
 from fastapi_zeebe._client.api.base import BaseCalls
 from fastapi_zeebe._client.http.channel import query_string
 from fastapi_zeebe._client.resources import Resource, read_resources
+from fastapi_zeebe._client.results import Deployment, Topology
 from fastapi_zeebe._model.errors import ConfigurationError
-from fastapi_zeebe._model.results import Deployment, Topology
 
 _METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 

@@ -9,10 +9,10 @@ from typing_extensions import TypeVar
 from fastapi_zeebe._client.api.base import BaseCalls
 from fastapi_zeebe._client.commands import Publish
 from fastapi_zeebe._client.payloads import encode_payload, name_of
+from fastapi_zeebe._client.results import Message
 from fastapi_zeebe._model.clock import Duration, seconds
 from fastapi_zeebe._model.handles import MessageHandle
 from fastapi_zeebe._model.job import MESSAGE_TRACE
-from fastapi_zeebe._model.results import Message
 from fastapi_zeebe._telemetry.tracing import carrier
 from fastapi_zeebe._variables.encoding import enum_value
 

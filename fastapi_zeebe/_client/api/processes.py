@@ -10,12 +10,13 @@ from fastapi_zeebe._client.api.base import SEARCH_WAIT, BaseCalls, as_list
 from fastapi_zeebe._client.commands import Start
 from fastapi_zeebe._client.connection import Backend
 from fastapi_zeebe._client.payloads import encode_payload, name_of
+from fastapi_zeebe._client.results import Form
 from fastapi_zeebe._client.rows import ProcessStatus
 from fastapi_zeebe._model.clock import Duration, seconds
 from fastapi_zeebe._model.errors import OutcomeUnknown
 from fastapi_zeebe._model.handles import ProcessHandle
 from fastapi_zeebe._model.job import START_ID
-from fastapi_zeebe._model.results import Form, ProcessInstance
+from fastapi_zeebe._model.results import ProcessInstance
 from fastapi_zeebe._telemetry.tracing import carrier
 from fastapi_zeebe._variables.encoding import enum_value
 

@@ -8,9 +8,9 @@ from typing_extensions import TypeVar
 
 from fastapi_zeebe._client.api.base import SEARCH_WAIT, BaseCalls
 from fastapi_zeebe._client.connection import Backend
+from fastapi_zeebe._client.results import Form
 from fastapi_zeebe._client.rows import UserTaskRow
 from fastapi_zeebe._model.clock import Duration
-from fastapi_zeebe._model.results import Form
 
 _Variables = TypeVar("_Variables", default=dict[str, Any])
 

@@ -18,10 +18,11 @@ from fastapi_zeebe._client.commands import Publish, Upload
 from fastapi_zeebe._client.document import Document
 from fastapi_zeebe._client.http.channel import segment
 from fastapi_zeebe._client.http.multipart import Part
+from fastapi_zeebe._client.results import Deployment, Message, ProcessDefinition, Topology
 from fastapi_zeebe._model.errors import NotFound
 from fastapi_zeebe._model.job import DEFAULT_TENANT
 from fastapi_zeebe._model.options import Backoff
-from fastapi_zeebe._model.results import Decision, Deployment, Message, ProcessDefinition, Topology
+from fastapi_zeebe._model.results import Decision
 
 # A message often comes just before its instance has reached the catch event.
 _MESSAGE_WAIT = 2

@@ -9,9 +9,9 @@ from fastapi_zeebe._client.backends.camunda7.rows import read_ended_user_task
 from fastapi_zeebe._client.backends.camunda7.searches import Camunda7Searches
 from fastapi_zeebe._client.backends.camunda7.variables import read_variables, write_moment, write_variables
 from fastapi_zeebe._client.http.channel import segment
+from fastapi_zeebe._client.results import Form
 from fastapi_zeebe._client.rows import UserTaskRow
 from fastapi_zeebe._model.errors import NotFound
-from fastapi_zeebe._model.results import Form
 
 _DATES = {"due_date": "due", "follow_up_date": "followUp"}
 _CANDIDATES = {"candidate_users": "userId", "candidate_groups": "groupId"}

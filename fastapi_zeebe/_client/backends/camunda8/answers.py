@@ -9,12 +9,13 @@ from typing import Any
 from pydantic import ValidationError
 
 from fastapi_zeebe._client.http.statuses import error_for, problem_of, rejection, retry_after
+from fastapi_zeebe._client.results import Form, ProcessDefinition
 from fastapi_zeebe._model.backend import Suspended
 from fastapi_zeebe._model.errors import Backpressure, EngineUnavailable, OutcomeUnknown, ZeebeError
 from fastapi_zeebe._model.job import DEFAULT_TENANT, HIDDEN, Fetch, Job, JobKind, JobVariables
 from fastapi_zeebe._model.listeners import UserTask
 from fastapi_zeebe._model.protocols import Response
-from fastapi_zeebe._model.results import Form, ProcessDefinition, ProcessInstance
+from fastapi_zeebe._model.results import ProcessInstance
 
 _KINDS: dict[Any, JobKind] = {
     "EXECUTION_LISTENER": "execution_listener",

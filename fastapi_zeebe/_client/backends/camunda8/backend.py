@@ -15,8 +15,9 @@ from fastapi_zeebe._client.backends.camunda8.user_tasks import Camunda8UserTasks
 from fastapi_zeebe._client.commands import Publish
 from fastapi_zeebe._client.http.channel import milliseconds, segment
 from fastapi_zeebe._client.http.multipart import Part
+from fastapi_zeebe._client.results import Deployment, Message
 from fastapi_zeebe._model.errors import Conflict, EngineRejected, EngineUnavailable
-from fastapi_zeebe._model.results import Decision, Deployment, Message
+from fastapi_zeebe._model.results import Decision
 
 
 class Camunda8(Camunda8Jobs, Camunda8Processes, Camunda8UserTasks, Camunda8Incidents, Camunda8Documents):

@@ -6,8 +6,8 @@ from typing import Any
 from fastapi_zeebe._client.backends.camunda8.answers import expected
 from fastapi_zeebe._client.backends.camunda8.distribution import Distribution
 from fastapi_zeebe._client.http.channel import Channel
+from fastapi_zeebe._client.results import Topology
 from fastapi_zeebe._model.errors import ConfigurationError, EngineUnavailable, NotFound, OutcomeUnknown
-from fastapi_zeebe._model.results import Topology
 from fastapi_zeebe._settings.settings import ZeebeSettings
 
 _OLDEST = (8, 8)

@@ -22,10 +22,11 @@ from fastapi_zeebe._client.commands import (
     not_deployed,
 )
 from fastapi_zeebe._client.http.channel import Channel, milliseconds
+from fastapi_zeebe._client.results import Form
 from fastapi_zeebe._client.rows import ProcessInstanceRow
 from fastapi_zeebe._model.errors import EngineUnavailable, NoCounterpart, OutcomeUnknown
 from fastapi_zeebe._model.job import BUSINESS_ID, START_ID
-from fastapi_zeebe._model.results import Form, ProcessInstance
+from fastapi_zeebe._model.results import ProcessInstance
 from fastapi_zeebe._settings.settings import ZeebeSettings
 
 # These are active for as long as something inside them is.

@@ -7,9 +7,9 @@ from fastapi_zeebe._client.backends.camunda8.answers import read_form
 from fastapi_zeebe._client.backends.camunda8.base import given, path_of
 from fastapi_zeebe._client.backends.camunda8.filters import by_names
 from fastapi_zeebe._client.backends.camunda8.searches import Camunda8Searches
+from fastapi_zeebe._client.results import Form
 from fastapi_zeebe._client.rows import UserTaskRow
 from fastapi_zeebe._model.names import to_camel
-from fastapi_zeebe._model.results import Form
 
 
 class Camunda8UserTasks(Camunda8Searches):
