@@ -36,6 +36,8 @@ _passed_probes = _PassedProbes()
 
 
 class _Probe:
+    """One probe's route. `fact` is the attribute of `Health` that decides its status: `live` or `ready`."""
+
     def __init__(self, fact: str, healths: Callable[[Request], Sequence[Health]]) -> None:
         self._fact = fact
         self._healths = healths
@@ -50,7 +52,7 @@ class _Probe:
 
 
 def add_probes(router: APIRouter, path: str, healths: Callable[[Request], Sequence[Health]]) -> None:
-    """`healths` gives that of each `Zeebe` in the app that shares these paths."""
+    """Add both probes. `healths` gives the health of each `Zeebe` in the app that shares these paths."""
     for fact in ("live", "ready"):
         # A plain route, unlike an API route, is exempt from the app's dependencies.
         router.add_route(f"{path.rstrip('/')}/{fact}", _Probe(fact, healths).answer, ["GET"], include_in_schema=False)
@@ -58,8 +60,9 @@ def add_probes(router: APIRouter, path: str, healths: Callable[[Request], Sequen
 
 def refuse_clashes(app: Any) -> None:
     """A probe that one of the app's routes hides would go on saying 200 during a drain."""
-    routes = [each for each in routes_of(app) if getattr(each, "path", None) is not None]
-    is_probe = [isinstance(getattr(getattr(each, "endpoint", None), "__self__", None), _Probe) for each in routes]
+    routes = [route for route in routes_of(app) if getattr(route, "path", None) is not None]
+    endpoints = [getattr(route, "endpoint", None) for route in routes]
+    is_probe = [isinstance(getattr(endpoint, "__self__", None), _Probe) for endpoint in endpoints]
     for position, probe in enumerate(routes):
         for other_position, other in enumerate(routes if is_probe[position] else ()):
             if is_probe[other_position] or "GET" not in (getattr(other, "methods", None) or ("GET",)):

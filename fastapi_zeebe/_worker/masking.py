@@ -15,10 +15,11 @@ _RECOGNISABLE = 16
 
 
 def masked(reason: str, variables: Mapping[str, Any]) -> str:
+    """The reason, with `***` in place of each of the variables' values that it quotes."""
     if len(reason) > _LONGEST_REASON:
         return _MASK  # No explanation is this long, but a copy of the request is.
     quoted = {text for value in variables.values() for text in _texts(value) if text[:_RECOGNISABLE] in reason}
-    for text in sorted((each for each in quoted if len(each) >= _SHORTEST_VALUE), key=len, reverse=True):
+    for text in sorted((text for text in quoted if len(text) >= _SHORTEST_VALUE), key=len, reverse=True):
         if len(text) < _RECOGNISABLE:
             reason = re.sub(rf"(?<![^\W_]){re.escape(text)}(?![^\W_])", _MASK, reason)
         else:

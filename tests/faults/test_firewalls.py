@@ -54,10 +54,10 @@ async def test_a_failure_whose_message_is_blocked_still_spends_its_retry():
 
 @in_virtual_time
 async def test_a_result_outlasts_a_time_in_which_every_call_is_refused():
-    is_open = True
+    refused = set()
 
     async def firewall(request):
-        return await (request.apply() if is_open else FORBIDDEN(request))
+        return await (FORBIDDEN(request) if request.kind in refused else request.apply())
 
     zeebe, gate = Zeebe(), asyncio.Event()
     runs = record_runs(zeebe, gate=gate)
@@ -65,10 +65,12 @@ async def test_a_result_outlasts_a_time_in_which_every_call_is_refused():
     job = engine.create_job("work")
     async with app:
         await until(lambda: runs)
-        is_open = False
+        refused |= {"activation", "renewal", "completion"}
         gate.set()
         await asyncio.sleep(40)
-        is_open = True
+        refused &= {"completion"}  # The time of the outage does not count against the result.
+        await asyncio.sleep(10)
+        refused.clear()
         await completed(job)
     assert (len(runs), job.retries) == (1, 3)
 

@@ -139,3 +139,51 @@ async def test_jobs_fetched_ahead_go_back_when_handlers_turn_slow():
         await asyncio.sleep(2)
         assert sum(job.state == "ACTIVATED" for job in jobs) == 4
     assert {job.retries for job in jobs} == {3}
+
+
+@in_virtual_time
+async def test_failure_is_not_sent_in_the_last_second_of_a_lease():
+    failures = []
+
+    async def refuse_renewals(request):
+        if request.kind == "failure":
+            failures.append(request)
+        return await (REFUSALS["no-leader"](request) if request.kind == "renewal" else request.apply())
+
+    zeebe = Zeebe()
+
+    @zeebe.job("work")
+    async def work():
+        if job.deliveries == 1:
+            await asyncio.sleep(59.5)
+            raise Retry("too late to arrive in time")
+
+    engine, app = behind(refuse_renewals, zeebe)
+    job = engine.create_job("work")
+    async with app:
+        await completed(job, within=70)
+    assert not failures
+
+
+@in_virtual_time
+async def test_failure_that_was_not_applied_is_not_sent_again_to_the_next_delivery():
+    async def expire_and_refuse(request):
+        if request.kind != "failure" or job.deliveries > 1:
+            return await request.apply()
+        engine.expire_job(job.key)
+        await asyncio.sleep(1)
+        return await REFUSALS["no-leader"](request)
+
+    zeebe = Zeebe()
+
+    @zeebe.job("work")
+    async def work():
+        if job.deliveries == 1:
+            raise Retry("only the first run fails")
+        await asyncio.sleep(10)
+
+    engine, app = behind(expire_and_refuse, zeebe)
+    job = engine.create_job("work")
+    async with app:
+        await completed(job)
+    assert (job.deliveries, job.retries) == (2, 3)

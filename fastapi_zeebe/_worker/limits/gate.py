@@ -142,8 +142,6 @@ class Gate:
         changes_in = min((max(wait, 0.005) for room, wait in rooms.values() if not room), default=None)
         # One poll serves every tenant that has room, and all of its jobs might be the fullest one's.
         room = min((room for room, _ in rooms.values() if room), default=0)
-        if room and room <= about_to_start:
-            return Credit(0, changes_in=_ASK_AGAIN_AFTER)
         tenants = [tenant for tenant, window in windows.items() if rooms[window][0]]
         return Credit(max(min(wanted, room - about_to_start), 0), tenants, changes_in)
 
