@@ -1,78 +1,43 @@
-"""The extension: where the parts are joined."""
+"""`Zeebe`, the FastAPI extension, and the dependencies that give it and its client."""
 
 import asyncio
 import contextvars
 from collections.abc import AsyncIterator, Awaitable, Callable, Generator, Sequence
 from concurrent.futures import Future
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
 from typing import Annotated, Any, Unpack
 
 from fastapi import APIRouter, Depends, params
 from starlette.requests import HTTPConnection
 
-from fastapi_zeebe._app.lifespan import Lifespan
+from fastapi_zeebe._app.assembly import Assembly, ServiceContext
 from fastapi_zeebe._app.probes import add_probes, refuse_clashes
 from fastapi_zeebe._app.route_errors import errors_as_responses
 from fastapi_zeebe._app.signals import holding_signals
 from fastapi_zeebe._client.client import ZeebeClient
-from fastapi_zeebe._client.connection import Connection, Link
+from fastapi_zeebe._client.connection import Link
 from fastapi_zeebe._handlers.fastapi.apps import AppLifespan, announce, announced_in, find_app_lifespan
 from fastapi_zeebe._handlers.fastapi.dependencies import Overrides, lifespan_markers
-from fastapi_zeebe._handlers.handler import JobHandler
 from fastapi_zeebe._handlers.plan import Host, Plan
 from fastapi_zeebe._handlers.router import Declaration, JobRouter
 from fastapi_zeebe._handlers.signature import around_of
-from fastapi_zeebe._model.clock import Clock
-from fastapi_zeebe._model.errors import ConfigurationError, needs_extra
+from fastapi_zeebe._model.errors import ConfigurationError
 from fastapi_zeebe._model.health import Health
 from fastapi_zeebe._model.job import running_job
 from fastapi_zeebe._model.options import materialise_iterators, suggestion
-from fastapi_zeebe._model.protocols import Coordinator, Handler, Service
+from fastapi_zeebe._model.protocols import Service
 from fastapi_zeebe._model.runtime import current_runtime
 from fastapi_zeebe._settings.keywords import ZeebeKeywords
-from fastapi_zeebe._settings.settings import EMBEDDED, ZeebeSettings
-from fastapi_zeebe._telemetry.logs import JobFields, add_job_fields_to_records, job_fields, log
-from fastapi_zeebe._telemetry.metrics import Metrics
+from fastapi_zeebe._settings.settings import ZeebeSettings
+from fastapi_zeebe._telemetry.logs import log
 from fastapi_zeebe._variables.encoding import Encoder
-from fastapi_zeebe._worker.context import WorkerContext
 from fastapi_zeebe._worker.job_type import JobTypeState
-from fastapi_zeebe._worker.limits.local import LocalCoordinator
-from fastapi_zeebe._worker.pacing import LoopBreaks
-from fastapi_zeebe._worker.suspects import Suspects
-from fastapi_zeebe._worker.worker import Worker
 
 _EXTENSIONS = "fastapi_zeebe"
 _CHOSEN = "fastapi_zeebe.chosen"
 _ANSWERED = "fastapi_zeebe.answered"
 
 _job_owner: contextvars.ContextVar["Zeebe"] = contextvars.ContextVar("fastapi_zeebe.owner")
-
-
-@dataclass(frozen=True, kw_only=True)
-class ServiceContext:
-    """What a service, such as the outbox relay, is made from in each lifespan."""
-
-    client: ZeebeClient
-    connection: Connection
-    clock: Clock
-    metrics: Metrics
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Live:
-    lifespan: Lifespan
-    worker: Worker
-    coordinator: Coordinator
-    make_handler: Callable[[Declaration], Handler]
-
-    def on_loop(self, action: Callable[[], object]) -> None:
-        """Now if we are on the app's event loop, and else next."""
-        loop = self.lifespan.connection.loop
-        if asyncio._get_running_loop() is loop:
-            action()
-        else:
-            loop.call_soon_threadsafe(action)
 
 
 class Switched:
@@ -142,7 +107,7 @@ class Zeebe(JobRouter):
         )
         self._service_factories: list[Callable[[ServiceContext], Service]] = []
         self._switched_early: dict[str, bool] = {}
-        self._live: _Live | None = None
+        self._live: Assembly | None = None
         self.client = ZeebeClient._on(self._link)
         self.router = APIRouter(lifespan=self._lifespan)
         announce(self.router, self)
@@ -255,16 +220,19 @@ class Zeebe(JobRouter):
         host = Host(
             app=app, encoder=Encoder(camel=settings.variable_case == "camel"), job_overrides=self._job_overrides
         )
-        declarations = list(self._declarations.values())
-        return [Plan(each, settings._options_for(each.type, each.options, environment), host) for each in declarations]
+        return [
+            Plan(declaration, settings._options_for(declaration.type, declaration.options, environment), host)
+            for declaration in list(self._declarations.values())
+        ]
 
     def _accept(self, declarations: Sequence[Declaration]) -> None:
         if live := self._live:
-            for handler in [live.make_handler(each) for each in declarations]:
+            for handler in [live.make_handler(declaration) for declaration in declarations]:
                 live.on_loop(lambda handler=handler: live.worker.add(handler))  # type: ignore[misc]
-        for each in declarations:
-            around = around_of(each.function)
-            roots = [Depends(each.function), *each.dependencies, *([Depends(around.dependency)] if around else [])]
+        for declaration in declarations:
+            roots = [Depends(declaration.function), *declaration.dependencies]
+            if around := around_of(declaration.function):
+                roots.append(Depends(around.dependency))
             with suppress(ConfigurationError):  # Start-up meets it again, when all the app's types are defined.
                 if markers := list(lifespan_markers(roots, self._job_overrides, set())):
                     announce(self.router, self, markers)
@@ -287,8 +255,8 @@ class Zeebe(JobRouter):
         return switched
 
     def _healths(self, connection: HTTPConnection) -> list[Health]:
-        sharing = {self, *(each for each in _extensions(connection) if each._health_path == self._health_path)}
-        return [each.health() for each in sharing]
+        sharing = {self, *(other for other in _extensions(connection) if other._health_path == self._health_path)}
+        return [zeebe.health() for zeebe in sharing]
 
     @asynccontextmanager
     async def _lifespan(self, app: Any) -> AsyncIterator[Any]:
@@ -302,7 +270,7 @@ class Zeebe(JobRouter):
             )
         refuse_clashes(app)
         app_lifespan = find_app_lifespan()
-        host, live = self._assemble(app, app_lifespan)
+        live = self._assemble(app, app_lifespan)
         setattr(app.state, _EXTENSIONS, extensions)
         extensions.append(self)
         self._live, self._link.connection = live, live.lifespan.connection
@@ -314,70 +282,36 @@ class Zeebe(JobRouter):
                         live.coordinator.set_paused(*self._switched_early.popitem())
                     yield None if app_lifespan.state is None else {_EXTENSIONS: extensions}
                 finally:
-                    for each in extensions:  # Where no signal has begun their drains together.
-                        if each._live is not None:
-                            each._live.lifespan.drain_without_server()
+                    for zeebe in extensions:  # Where no signal has begun their drains together.
+                        if zeebe._live is not None:
+                            zeebe._live.lifespan.drain_without_server()
                     await live.lifespan.aclose()
         finally:
             self._live = self._link.connection = None
             extensions.remove(self)
             if not extensions:
                 delattr(app.state, _EXTENSIONS)
-            await host.aclose()
+            await live.host.aclose()
 
-    def _assemble(self, app: Any, app_lifespan: AppLifespan) -> tuple[Host, _Live]:
-        runtime = current_runtime.get()
-        settings = ZeebeSettings.load({**self._given, **runtime.settings})
+    def _assemble(self, app: Any, app_lifespan: AppLifespan) -> Assembly:
+        settings = ZeebeSettings.load({**self._given, **current_runtime.get().settings})
         environment = settings._read_environment()
-        environment.refuse_unmatched([name for each in {self, *extensions_of(app)} for name in each._declarations])
+        environment.refuse_unmatched([name for zeebe in {self, *extensions_of(app)} for name in zeebe._declarations])
         # Other programs read such variables too, so a strange one is no error.
         for variable, meant in environment.near_misses(ZeebeSettings.model_fields).items():
             log.warning("%s is not a setting, and is ignored: did you mean %s?", variable, meant)
-        clock = runtime.clock
-        connection = Connection(settings, runtime.transport)
-        metrics = Metrics(settings.meter_provider, connection.tracing.system)
-        host = Host(
-            app=app,
-            encoder=connection.encoder,
+        job_context = contextvars.copy_context()
+        job_context.run(_job_owner.set, self)
+        return Assembly(
+            app,
+            app_lifespan,
+            settings,
+            client=self.client,
+            declarations=self._declarations.values(),
             job_overrides=self._job_overrides,
-            logged_variables=settings.log_variables,
-            state=app_lifespan.state,
-            max_processes=settings.max_processes,
+            job_context=job_context,
+            service_factories=self._service_factories,
         )
-        add_job_fields_to_records()
-        variables = contextvars.copy_context()
-        variables.run(job_fields.set, JobFields(settings.worker_name, settings.log_variables))
-        variables.run(_job_owner.set, self)
-        coordinator = _open_coordinator(settings, clock)
-        tracks_crashes = runtime.tracks_crashes and settings.rest_address != EMBEDDED  # That engine dies with us.
-        worker = Worker(
-            WorkerContext(
-                settings=settings,
-                backend=connection.backend,
-                streams_for=connection.streams_for,
-                coordinator=coordinator,
-                encoder=connection.encoder,
-                clock=clock,
-                tracing=connection.tracing,
-                metrics=metrics,
-                context_variables=variables,
-                observers=runtime.observers,
-                loop_breaks=LoopBreaks() if runtime.paces_starts else None,
-                suspects=Suspects(settings.rest_address if tracks_crashes else None, clock),
-                app_is_ending=app_lifespan.is_ending,
-            )
-        )
-
-        def make_handler(declaration: Declaration) -> Handler:
-            options = settings._options_for(declaration.type, declaration.options, environment)
-            return runtime.wrap_handler(JobHandler(declaration, options, host))
-
-        for declaration in self._declarations.values():
-            worker.add(make_handler(declaration))
-        context = ServiceContext(client=self.client, connection=connection, clock=clock, metrics=metrics)
-        services = [worker, *(factory(context) for factory in self._service_factories)]
-        lifespan = Lifespan(connection, metrics, services, app_lifespan.has_started)
-        return host, _Live(lifespan=lifespan, worker=worker, coordinator=coordinator, make_handler=make_handler)
 
 
 def extensions_of(app: Any) -> list[Zeebe]:
@@ -420,12 +354,3 @@ def _extensions(connection: HTTPConnection) -> list[Zeebe]:
     # A mounted app has no lifespan of its own, but gets the outer app's state.
     outer = connection.scope.get("state", {}).get(_EXTENSIONS, ())
     return list(getattr(connection.app.state, _EXTENSIONS, outer))
-
-
-def _open_coordinator(settings: ZeebeSettings, clock: Clock) -> Coordinator:
-    if settings.redis_url is None:
-        return LocalCoordinator(clock)
-    with needs_extra("redis", "redis_url"):
-        from fastapi_zeebe._worker.limits.redis import RedisCoordinator
-
-    return RedisCoordinator(settings, settings.redis_url.get_secret_value())

@@ -9,7 +9,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from fastapi_zeebe._app.extension import ServiceContext
+from fastapi_zeebe._app.assembly import ServiceContext
 from fastapi_zeebe._model.clock import Alarm
 from fastapi_zeebe._model.errors import ConfigurationError
 from fastapi_zeebe._model.protocols import ServiceState

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Row
 
-from fastapi_zeebe._app.extension import ServiceContext
+from fastapi_zeebe._app.assembly import ServiceContext
 from fastapi_zeebe._model.errors import (
     EngineRejected,
     EngineUnavailable,

@@ -12,7 +12,8 @@ from weakref import WeakKeyDictionary
 from fastapi import APIRouter, params
 from sqlalchemy import Connection, MetaData, Table, insert
 
-from fastapi_zeebe._app.extension import ServiceContext, Zeebe
+from fastapi_zeebe._app.assembly import ServiceContext
+from fastapi_zeebe._app.extension import Zeebe
 from fastapi_zeebe._model.around import AROUND_CALL
 from fastapi_zeebe._model.clock import Clock, Duration, seconds
 from fastapi_zeebe._model.errors import ConfigurationError

@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import Column, ColumnElement, Connection, Delete, bindparam, delete, false, select, true
 
-from fastapi_zeebe._app.extension import ServiceContext
+from fastapi_zeebe._app.assembly import ServiceContext
 from fastapi_zeebe._telemetry.logs import log
 from fastapi_zeebe._telemetry.metrics import Reading
 from fastapi_zeebe.sql._database import Database
