@@ -44,6 +44,7 @@ validation:
 nav:
   - index.md
   - quickstart.md
+  - dev.md
   - Write:
       - handlers.md
       - listeners.md

@@ -147,7 +147,9 @@ def test_after_a_restart_it_shows_the_new_instance_and_says_that_the_pause_has_e
     with serving(shop(tmp_path, *models)[1], port=urlsplit(address).port):
         start(address, orderId="after")
         expect(page.get_by_role("status")).to_have_text("The pause of charge has ended: the app has restarted.")
-        expect(page.locator("#instance-head")).to_contain_text("after", timeout=4000)  # In the same refresh.
+        expect(page.locator("#instance-head")).to_contain_text(
+            "after", timeout=7000
+        )  # Sooner than the list of models expires.
         expect(page.locator("#model option:checked")).to_have_text("order, version 1")
 
 

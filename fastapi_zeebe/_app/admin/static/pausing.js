@@ -18,6 +18,7 @@ export async function setPaused(job, paused) {
   try {
     const answer = await call(`jobs/${encodeURIComponent(type)}/${verb}`, { method: "POST" });
     job.paused = answer.paused;
+    pausedBefore = [...pausedBefore.filter((other) => other !== type), ...(answer.paused ? [type] : [])];
     toast(`${type}: ${answer.detail}`, answer.pending ? "warn" : "good");
   } catch (error) {
     if (error.refused) toast(`Could not ${verb} ${type}. ${error.message}.`, "bad");
