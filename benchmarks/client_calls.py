@@ -70,7 +70,7 @@ async def inbox_cases(client, sdk):
         lambda: sdk.assign_user_task(key, data=models.UserTaskAssignmentRequest.from_dict(claim)),
     )
     yield case("unassign_user_task", lambda: client.unassign_user_task(key), lambda: sdk.unassign_user_task(key))
-    for count in (1, 500):
+    for count in (3, 500):
         users = [f"user-{number}" for number in range(count)]
         changes = {"due_date": DUE, "candidate_users": users}
         yield case(
@@ -212,7 +212,7 @@ async def document_cases(client, sdk):
         return sum([len(chunk) async for chunk in client.stream_document(kept)])
 
     stored = []
-    for size, content, calls in (("10 kB", bytes(10_000), 40), ("20 MB", bytes(20_000_000), 2)):
+    for size, content, calls in (("10 kB", bytes(10_000), 40), ("20 MB", bytes(20_000_000), 5)):
         kept = await client.upload_document(content)
         yield case(f"upload_document, {size}", upload, sdk_upload, calls, lambda: keep_only(0))
         yield case(f"read_document, {size}", lambda: client.read_document(kept), sdk_read, calls)

@@ -33,6 +33,8 @@ class IncidentCalls(SearchCalls):
         narrowing = [job_type, *(value for name, value in filters.items() if name not in ("state", "tenant_id"))]
         if all(value in (None, "", [], {}) for value in narrowing):
             raise ValueError("resolve_incidents needs at least one filter, such as job_type or process_id")
+        if filters.get("state") not in (None, "ACTIVE"):
+            raise ValueError("resolve_incidents resolves only incidents whose state is ACTIVE")
         # All are listed before any is resolved. Otherwise a job that fails again would be found again, without end.
         rows = [row async for row in self.search_incidents(**filters | {"state": "ACTIVE"})]
         job_type = enum_value(job_type)
