@@ -39,7 +39,7 @@ bench: $(INSTALLED)
 # After a change to the dependencies in pyproject.toml.
 pins: $(INSTALLED)
 	$(COMPILE) --output-file requirements/dev.txt
-	sed -n '/^dependencies/,/^\[project.scripts/p' pyproject.toml | grep -o '[a-z][][a-z0-9-]*>=[0-9.]*' \
+	sed -n '/^dependencies/,/^\[tool.hatch/p' pyproject.toml | grep -o '[a-z][][a-z0-9-]*>=[0-9.]*' \
 		| sed 's/\[.*\]//; s/>=/==/' | $(COMPILE) --constraints - --output-file requirements/lowest.txt
 
 $(INSTALLED): requirements/dev.txt pyproject.toml
