@@ -191,6 +191,13 @@ def test_refused_migration_changes_nothing(cluster, source, target, mapping, sta
     instance.waits_at("a").one("process-instances", processDefinitionVersion=1)
 
 
+def test_mapped_boundary_message_stays_one_subscription(cluster):
+    instance = cluster.run(guarded("a", NOTE), key="k")
+    instance.one("message-subscriptions")
+    migrate(instance, guarded("b", NOTE), mapping="a>b a0>b0")
+    cluster.sees(lambda: [found["elementId"] for found in instance.search("message-subscriptions")], ["b0"])
+
+
 def test_instance_and_target_must_exist(cluster):
     instance = cluster.run(service_task("a"))
     body = {

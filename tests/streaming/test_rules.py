@@ -3,11 +3,13 @@
 import asyncio
 import time
 from contextlib import asynccontextmanager
+from typing import Annotated
 from unittest import mock
 
 import pytest
+from fastapi import Depends
 
-from fastapi_zeebe import CircuitBreaker, Job, Zeebe
+from fastapi_zeebe import CircuitBreaker, Job, Variable, Zeebe
 from fastapi_zeebe._client.http.in_process import ADDRESS, EmbeddedTransport
 from fastapi_zeebe._embedded.engine import Engine, JobState
 from fastapi_zeebe._embedded.rest import Gateway
@@ -19,6 +21,10 @@ from tests.support.simulated_grpc import CHANNELS, Link
 LEASE = 60
 
 
+async def no_user():
+    return None
+
+
 class Scene:
     """One replica with a streaming handler, whose jobs take `seconds` and fail if they have the variable `fail`."""
 
@@ -27,9 +33,9 @@ class Scene:
         self.gateway = Gateway(self.engine)
         self.link = Link(self.gateway)
         self.zeebe = Zeebe(rest_address=ADDRESS, grpc_address="simulated:26500", lease=LEASE)
-        self.runs = []
+        self.app, self.runs = app_with(self.zeebe), []
 
-        @self.zeebe.job("work", streaming=True, **options)
+        @self.zeebe.job("work", streaming=True, dependencies=[Depends(no_user)], **options)
         async def work(job: Job, fail: bool = False):
             self.runs.append((time.monotonic(), int(job.key)))
             await asyncio.sleep(seconds)
@@ -40,7 +46,7 @@ class Scene:
     async def running(self):
         current_runtime.set(Runtime(transport=EmbeddedTransport(self.gateway)))
         with mock.patch(CHANNELS, return_value=self.link):
-            async with running(app_with(self.zeebe)):
+            async with running(self.app):
                 await asyncio.sleep(1)
                 yield self
         await asyncio.sleep(1)
@@ -200,6 +206,19 @@ async def test_stream_that_must_close_again_and_again_is_reopened_ever_later():
             await switch("work")
             await asyncio.sleep(3)
         assert 3 < len(scene.link.streams) < 16
+
+
+@in_virtual_time
+async def test_stream_is_replaced_when_the_handler_needs_another_variable():
+    async def named_user(user: Annotated[str, Variable("user")]):
+        users.append(user)
+
+    users = []
+    async with Scene().running() as scene:
+        scene.app.dependency_overrides[no_user] = named_user
+        scene.jobs(1, user="kim")
+        await asyncio.sleep(10)
+        assert (users, len(scene.link.streams)) == (["kim"], 2)
 
 
 @in_virtual_time
