@@ -5,6 +5,8 @@ import gzip
 import itertools
 import random
 import socket
+import subprocess
+import sys
 import threading
 import time
 import zlib
@@ -337,3 +339,14 @@ async def test_a_stream_that_finds_no_server_was_not_sent():
         with pytest.raises(EngineUnavailable):
             async with transport.stream("GET", f"http://{address}/", {}, None, 5):
                 pass
+
+
+@pytest.mark.once
+def test_opening_httpx_does_not_import_its_command_line():
+    script = (
+        "import sys; from fastapi_zeebe import ZeebeClient\n"
+        "with ZeebeClient(rest_address=sys.argv[1], transport='httpx'): print(*sys.modules)"
+    )
+    with closed_port() as address:
+        modules = subprocess.check_output([sys.executable, "-c", script, f"http://{address}"], text=True).split()
+    assert {"httpx", "httpx._main", "rich"} & set(modules) == {"httpx"}

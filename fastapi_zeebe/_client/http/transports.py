@@ -1,5 +1,7 @@
 """Chooses the transport for each kind of call. httpx is slow to import, so that waits until it is used."""
 
+import importlib
+import sys
 from collections.abc import AsyncIterable, AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING
@@ -65,7 +67,18 @@ class NetworkTransport:
         if self._closed:
             raise EngineUnavailable("the client is closed")
         if self._httpx is None:
+            _import_httpx_without_its_command_line()
             from fastapi_zeebe._client.http.httpx import HttpxTransport
 
             self._httpx = HttpxTransport(self._certificates, self._dialer)
         return self._httpx
+
+
+def _import_httpx_without_its_command_line() -> None:
+    """Where Rich is installed, httpx imports it for its `httpx` command, which takes a fifth of our start-up."""
+    if "httpx" not in sys.modules:
+        sys.modules["httpx._main"] = None  # type: ignore[assignment]  # httpx takes this to mean that Rich is missing.
+        try:
+            importlib.import_module("httpx")
+        finally:
+            del sys.modules["httpx._main"]
