@@ -11,7 +11,7 @@ settings.load_profile("seeded")
 # Every Python block of the manual is a test. The blocks of one page share a namespace.
 pytest_collect_file = Sybil(
     parsers=[PythonCodeBlockParser(), SkipParser()],
-    patterns=["README.md", "docs/*.md"],
+    patterns=["README.md", "docs/*.md", "docs/*/*.md"],
     fixtures=["_plain_environment", "tmp_path", "monkeypatch"],
 ).pytest()
 

@@ -43,48 +43,48 @@ validation:
 
 nav:
   - index.md
-  - quickstart.md
-  - dev.md
+  - tutorial.md
+  - howto/dev.md
   - Write:
-      - handlers.md
-      - listeners.md
-      - agents.md
-      - cpu-heavy-jobs.md
-      - client.md
-      - user-tasks.md
-      - documents.md
-      - migration.md
-      - database.md
-      - events.md
+      - howto/handlers.md
+      - howto/listeners.md
+      - howto/agents.md
+      - howto/cpu-heavy-jobs.md
+      - reference/client.md
+      - howto/user-tasks.md
+      - howto/documents.md
+      - howto/migration.md
+      - howto/database.md
+      - howto/events.md
   - Guarantees:
-      - delivery.md
-      - shutdown.md
+      - reference/delivery.md
+      - reference/shutdown.md
   - Test:
-      - testing.md
-      - contract.md
-      - scaffolding.md
-      - engine.md
-      - feel.md
-      - conformance.md
+      - howto/testing.md
+      - howto/contract.md
+      - howto/scaffolding.md
+      - reference/engine.md
+      - reference/feel.md
+      - howto/conformance.md
   - Run:
-      - deployment.md
-      - worker-only.md
-      - security.md
-      - limits.md
-      - overload.md
-      - streaming.md
-      - admin.md
-      - tracing.md
-      - metrics.md
-      - logs.md
+      - howto/deployment.md
+      - howto/worker-only.md
+      - howto/security.md
+      - howto/limits.md
+      - howto/overload.md
+      - howto/streaming.md
+      - howto/admin.md
+      - howto/tracing.md
+      - howto/metrics.md
+      - howto/logs.md
       - performance.md
-      - runbook.md
+      - howto/runbook.md
   - Move:
-      - moving-from-other-clients.md
-      - camunda7.md
-      - moving-from-7-to-8.md
+      - howto/moving-from-other-clients.md
+      - reference/camunda7.md
+      - howto/moving-from-7-to-8.md
   - Reference:
-      - settings.md
-      - cli.md
-      - reference.md
+      - reference/settings.md
+      - reference/cli.md
+      - reference/api.md
       - architecture.md

@@ -1,4 +1,4 @@
-"""The rules of docs/delivery.md, as checks of what a simulation recorded."""
+"""The rules of docs/reference/delivery.md, as checks of what a simulation recorded."""
 
 import math
 from itertools import combinations, pairwise, product

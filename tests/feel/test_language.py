@@ -211,7 +211,7 @@ def test_type_names():
 
 
 def manual_section(heading):
-    manual = (ROOT / "docs/feel.md").read_text("utf-8")
+    manual = (ROOT / "docs/reference/feel.md").read_text("utf-8")
     return manual.partition(heading)[2].partition("\n#")[0]
 
 

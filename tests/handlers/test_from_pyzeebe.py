@@ -1,4 +1,4 @@
-"""A typical pyzeebe app, ported by docs/moving-from-other-clients.md. Each comment has what the app had before."""
+"""A typical pyzeebe app, ported by docs/howto/moving-from-other-clients.md. Comments show what it had before."""
 
 from typing import Annotated, Any
 

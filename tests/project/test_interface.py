@@ -22,12 +22,12 @@ def python(*arguments, **options):
 
 def test_the_public_names_are_those_of_the_reference():
     public = {name for name in vars(fastapi_zeebe) if not name.startswith("_")} - {"ai", "cli", "sql", "testing"}
-    documented = set(re.findall(r"::: fastapi_zeebe\.(\w+)", (ROOT / "docs" / "reference.md").read_text()))
+    documented = set(re.findall(r"::: fastapi_zeebe\.(\w+)", (ROOT / "docs/reference/api.md").read_text()))
     assert public <= set(fastapi_zeebe.__all__) == documented - {"ai", "sql", "testing"} | {"ZeebeSettings"}
 
 
 def test_every_setting_is_in_the_manual():
-    page = (ROOT / "docs" / "settings.md").read_text()
+    page = (ROOT / "docs/reference/settings.md").read_text()
     assert [name for name in ZeebeSettings.model_fields if f"`{name}`" not in page] == []
 
 

@@ -1,4 +1,4 @@
-"""The recipes of docs/events.md, read from the page, against real brokers."""
+"""The recipes of docs/howto/events.md, read from the page, against real brokers."""
 
 import asyncio
 import json
@@ -33,7 +33,7 @@ async def door(monkeypatch, tmp_path):
 
 def recipe(heading, folder):
     """Runs the page's set-up and the block under this heading."""
-    page, names = (ROOT / "docs" / "events.md").read_text(), {"__name__": __name__}
+    page, names = (ROOT / "docs/howto/events.md").read_text(), {"__name__": __name__}
     for part in page, page.partition(f"\n## {heading}")[2]:
         exec(re.search(r"```python\n(.*?)```", part, re.DOTALL)[1], names)
     viewer = create_engine(f"sqlite:///{folder / 'shop.db'}", poolclass=NullPool)

@@ -12,4 +12,4 @@ def block(page, language):
 
 def write_model(folder):
     (folder / "processes").mkdir()
-    (folder / "processes" / "order.bpmn").write_text(block("docs/quickstart.md", "xml"))
+    (folder / "processes" / "order.bpmn").write_text(block("docs/tutorial.md", "xml"))

@@ -1,4 +1,4 @@
-# What is secret is in the Secret `orders`, which docs/deployment.md shows how to make.
+# What is secret is in the Secret `orders`, which docs/howto/deployment.md shows how to make.
 apiVersion: v1
 kind: ConfigMap
 metadata:

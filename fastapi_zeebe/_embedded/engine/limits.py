@@ -1,4 +1,4 @@
-"""The engine's limits. docs/engine.md lists each with what happens beyond it."""
+"""The engine's limits. docs/reference/engine.md lists each with what happens beyond it."""
 
 MAX_MESSAGE_BYTES = 4 * 1024 * 1024
 MAX_STEPS_IN_SCOPE = 10_000
