@@ -94,9 +94,18 @@ class Job:
     """One delivery of a job. A handler gets it by declaring a parameter of this type. All keys are strings.
 
     Attributes:
+        key: The engine's key for the job. It stays the same across retries.
+        type: The job type.
+        tenant_id: The tenant of its process instance.
         retries: The attempts that are left, this one included.
         variables: The variables that were fetched, by the engine's names.
         headers: The task headers of the model.
+        process_id: The id of the process in the model.
+        process_version: The version of the process that the instance runs.
+        process_definition_key: The engine's key for that version.
+        process_instance_key: The key of the process instance.
+        element_id: The id of the task in the model.
+        element_instance_key: The key of this visit to the task.
         tags: The tags that the process instance was started with. Camunda 7 has none.
         priority: The job's priority, on Camunda 8.10 and 7. Otherwise `None`.
         root_process_instance_key: The outermost instance above any call activities, from Camunda 8.9. Otherwise `None`.
