@@ -57,6 +57,9 @@ class Cluster:
     def _topology(self, partitions):
         async def topology(request):
             status, content_type, body = await request.apply()
-            return status, content_type, json.dumps(json.loads(body) | {"partitionsCount": partitions}).encode()
+            cluster = json.loads(body) | {"partitionsCount": partitions}
+            (broker,) = cluster["brokers"]
+            broker["partitions"] = [broker["partitions"][0] | {"partitionId": n + 1} for n in range(partitions)]
+            return status, content_type, json.dumps(cluster).encode()
 
         return topology

@@ -2,10 +2,12 @@
 
 import asyncio
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Annotated
 
 from fastapi import Depends, FastAPI
 from sqlalchemy import create_engine, text
+from sqlalchemy import event as sql_event
 from sqlalchemy.ext.asyncio import AsyncSession, async_sessionmaker, create_async_engine
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column, sessionmaker
 
@@ -67,6 +69,11 @@ class Shop:
         else:
             self.engine = create_engine(url, **engine or {})
             self.sessions = sessionmaker(self.engine, class_=session_class(flavour))
+        self.connections_in_use = 0
+        for name, change in ("checkout", +1), ("checkin", -1):
+            sql_event.listen(
+                getattr(self.engine, "sync_engine", self.engine), name, partial(self._count_in_use, change)
+            )
         self.get_session = self._async_session if self.is_async else self._session
         self.Session = Annotated[session_class(flavour), Depends(self.get_session)]
         self.zeebe = Zeebe(**zeebe or {})
@@ -79,6 +86,9 @@ class Shop:
         if create:
             Base.metadata.create_all(self.viewer)
             self.store.metadata.create_all(self.viewer)
+
+    def _count_in_use(self, change, *_):
+        self.connections_in_use += change
 
     async def _async_session(self):
         async with self.sessions() as session:

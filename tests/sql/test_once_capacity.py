@@ -38,7 +38,7 @@ def activated(shop):
     ids=str,
 )
 async def test_no_more_jobs_are_activated_than_the_pool_has_room_for(open_shop, engine, settings, options, expected):
-    shop = open_shop(engine=engine, zeebe=settings)
+    shop = open_shop("sqlite sync", engine=engine, zeebe=settings)
     declare(shop, "a", **options)
     async with shop.harness({"a.bpmn": many("a")}) as h:
         held = h.hold("a")
@@ -47,7 +47,7 @@ async def test_no_more_jobs_are_activated_than_the_pool_has_room_for(open_shop, 
 
 
 async def test_types_share_the_room_and_idle_ones_keep_none_of_it(open_shop):
-    shop, idle = open_shop(), [f"idle-{number}" for number in range(10)]
+    shop, idle = open_shop("sqlite sync"), [f"idle-{number}" for number in range(10)]
     declare(shop, *idle, "a", "b")
     async with shop.harness({"a.bpmn": many("a"), "b.bpmn": many("b")}) as h:
         assert (await h.run_job("idle-9")).completed
@@ -74,7 +74,7 @@ async def test_jobs_that_read_through_a_second_session_do_not_deadlock(open_shop
         await asyncio.sleep(0.01)
         async with shop.sessions() as other:
             await other.execute(text("SELECT 1"))
-            in_use.append(shop.engine.pool.checkedout())
+            in_use.append(shop.connections_in_use)
 
     handler = shop.store.once()(work)
     for job_type in "ab":

@@ -71,7 +71,7 @@ async def test_dependency_that_fails_as_it_closes_undoes_the_run_though_another_
     writing(shop, dependencies=[after_yield(shop, lambda _: 1 / 0), after_yield(shop, note("audit", "commit"))])
     async with shop.harness() as h:
         assert (await h.run_job("work")).retries == 2
-    assert (shop.notes, shop.count("zeebe_inbox"), shop.engine.pool.checkedout()) == ([], 0, 0)
+    assert (shop.notes, shop.count("zeebe_inbox"), shop.connections_in_use) == ([], 0, 0)
 
 
 @pytest.mark.parametrize("style", ["commit", "begin", "commit and roll back", "close"])
@@ -92,7 +92,7 @@ async def test_session_s_own_dependency_may_write_and_end_as_in_a_route(open_sho
     writing(shop)
     await run_twice(shop)
     assert commits == [shop.notes] == [["handler", "audit"]]
-    assert shop.engine.pool.checkedout() == 0
+    assert shop.connections_in_use == 0
 
 
 async def test_repeat_gets_its_result_though_a_closing_dependency_clashes_with_its_own_row(open_shop, database):
