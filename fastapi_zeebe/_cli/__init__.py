@@ -156,7 +156,8 @@ def doctor(
 ) -> None:
     """Check address, TLS, credentials, version and tenants.
 
-    Says what to fix, and then exits with 1. It takes no job and changes nothing on the engine.
+    Says what to fix, and then exits with 1. It takes no job. For an app with an outbox, it deploys and starts an empty
+    process to try the search, and it changes nothing else on the engine.
     """
     from fastapi_zeebe._cli.apps import load_app
     from fastapi_zeebe._cli.doctor import examine

@@ -51,6 +51,10 @@ class Outbox:
 
     Every method raises `InvalidVariables` for values that cannot be sent or take more than 4 MiB, and `TypeError` or
     `ValueError` for a bad id or name.
+
+    Rows are inserted as the session commits. A rollback drops them, and so does a savepoint's. A session that has
+    joined a connection's transaction must commit before the connection does, or that commit is refused. The trace of
+    the request or job that wrote a row continues when it is sent.
     """
 
     def __init__(

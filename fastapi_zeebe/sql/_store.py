@@ -112,8 +112,10 @@ class SqlStore:
         table_prefix: Services that share a schema need one each.
         settle: The longest that a start may be on its way to the engine. One whose answer is lost waits this long.
         lease: How long a relay holds the rows that it has claimed. A crash delays them by this long.
+            A send gets at least 65% of it.
         backoff: The delay before a row is tried again.
         poll_interval: How often the relay looks for retries and for rows that other processes left.
+            A commit in its own process wakes it at once.
         outbox_retention: How long sent rows are kept. `None` is for ever.
         inbox_retention: How long the markers of `once()` are kept.
         key_retention: How long the markers of `once(key=...)` are kept.
@@ -310,7 +312,16 @@ class SqlStore:
         return await self._operate("discarding a row", lambda queue, db: queue.discard(row_id, db), wakes=True)
 
     def admin_router(self, *, dependencies: Sequence[params.Depends], prefix: str = "/outbox") -> APIRouter:
-        """Routes for `backlog`, `parked`, `retry`, `retry_all` and `discard`, guarded by `dependencies`."""
+        """A router for operators, guarded by `dependencies`.
+
+        | Route | Calls |
+        |---|---|
+        | `GET /outbox` | `backlog` |
+        | `GET /outbox/parked?after=&limit=` | `parked`, which gives each row's reason and not its payload |
+        | `PUT /outbox/parked/{id}/retry` | `retry` |
+        | `PUT /outbox/parked/retry` | `retry_all` |
+        | `DELETE /outbox/parked/{id}` | `discard` |
+        """
         return admin_router(self, dependencies, prefix)
 
     def _zeebe(self) -> Zeebe:
