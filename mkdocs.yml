@@ -44,47 +44,52 @@ validation:
 nav:
   - index.md
   - tutorial.md
-  - howto/dev.md
-  - Write:
+  - concepts.md
+  - Work jobs:
       - howto/handlers.md
+      - howto/dependencies.md
+      - howto/failures.md
       - howto/listeners.md
-      - howto/agents.md
       - howto/cpu-heavy-jobs.md
-      - reference/client.md
+      - howto/streaming.md
+      - howto/agents.md
+  - Drive processes:
+      - howto/start-processes.md
       - howto/user-tasks.md
       - howto/documents.md
       - howto/migration.md
       - howto/database.md
       - howto/events.md
-  - Guarantees:
-      - reference/delivery.md
-      - reference/shutdown.md
-  - Test:
+  - Develop and test:
+      - howto/dev.md
       - howto/testing.md
+      - howto/mocks.md
       - howto/contract.md
       - howto/scaffolding.md
-      - reference/engine.md
-      - reference/feel.md
       - howto/conformance.md
-  - Run:
+  - Run in production:
+      - howto/security.md
       - howto/deployment.md
       - howto/worker-only.md
-      - howto/security.md
       - howto/limits.md
-      - howto/overload.md
-      - howto/streaming.md
+      - howto/fencing.md
+      - howto/observability.md
       - howto/admin.md
-      - howto/tracing.md
-      - howto/metrics.md
-      - howto/logs.md
-      - performance.md
       - howto/runbook.md
-  - Move:
+      - performance.md
+  - Move here:
       - howto/moving-from-other-clients.md
-      - reference/camunda7.md
       - howto/moving-from-7-to-8.md
   - Reference:
       - reference/settings.md
+      - reference/variables.md
+      - reference/delivery.md
+      - reference/shutdown.md
+      - reference/client.md
+      - reference/inbox-outbox.md
       - reference/cli.md
+      - reference/camunda7.md
+      - reference/engine.md
+      - reference/feel.md
       - reference/api.md
       - architecture.md
