@@ -7,6 +7,9 @@ SHOP_ADMIN_PASSWORD ?= admin
 COMPILE := $(BIN)/uv pip compile pyproject.toml --all-extras --group test --group check --universal \
 	--python-version 3.11 --no-header --no-annotate --quiet
 
+# Container images often set this. The tests start Python hundreds of times, and each start would compile anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo run test check docs conformance soak bench pins
 
 demo: $(INSTALLED)

@@ -2,13 +2,15 @@
 
 import asyncio
 import json
-import os
 from itertools import pairwise
 
 import pytest
 
+from fastapi_zeebe import EngineUnavailable, OutcomeUnknown, Zeebe
 from tests.support.gateway import REFUSALS, answer, answer_late, lose_answer, never_answer
-from tests.support.running import running, until
+from tests.support.network import Network, in_virtual_time
+from tests.support.running import app_with, running, until
+from tests.support.stage import running_against
 from tests.support.working import app_with_route, completed, in_state, probes, record_runs
 
 pytestmark = pytest.mark.anyio
@@ -38,8 +40,8 @@ async def test_work_resumes_after_bad_answers(door, make_zeebe, name):
     assert (runs, job.retries) == ([job.key], 3)
 
 
-async def away_in_mid_poll(door, zeebe, seconds):
-    gate = asyncio.Event()
+async def test_engine_goes_away_in_mid_poll(door, make_zeebe):
+    zeebe, gate = make_zeebe(), asyncio.Event()
     runs, held = record_runs(zeebe, gate=gate), door.engine.create_job("work")
     async with running(app_with_route(zeebe)) as http:
         await until(lambda: runs and door.gateway.parked_polls)
@@ -47,26 +49,51 @@ async def away_in_mid_poll(door, zeebe, seconds):
         door.gateway.release_polls()
         gate.set()
         waiting = door.engine.create_job("work")
-        await in_state(zeebe, "degraded")
-        for _ in range(seconds * 2):
-            assert await probes(http) == (200, 200, "degraded")
-            assert (await http.get("/ping")).status_code == 200
-            await asyncio.sleep(0.5)
+        await stays_degraded(zeebe, http, seconds=1)
         await door.open()
         await completed(held, waiting)
         await in_state(zeebe, "ok")
     assert (runs, held.retries, waiting.retries) == ([held.key, waiting.key], 3, 3)
 
 
-async def test_engine_goes_away_in_mid_poll(door, make_zeebe):
-    await away_in_mid_poll(door, make_zeebe(), 1)
+@in_virtual_time
+async def test_engine_goes_away_for_a_minute_with_default_times():
+    zeebe, gate, away = Zeebe(), asyncio.Event(), False
+
+    async def outage(request):
+        if away:
+            raise EngineUnavailable("the connection was refused")
+        reply = await request.apply()
+        if away:
+            raise OutcomeUnknown("the connection was reset")
+        return reply
+
+    network, app = Network(outage), app_with(zeebe)
+
+    @app.get("/ping")
+    async def ping():  # Virtual time does not wait for a thread.
+        return "pong"
+
+    runs, held = record_runs(zeebe, gate=gate), network.engine.create_job("work")
+    async with running_against(network, app) as http:
+        await until(lambda: runs and network.gateway.parked_polls)
+        away = True
+        network.release_polls()
+        gate.set()
+        waiting = network.engine.create_job("work")
+        await stays_degraded(zeebe, http, seconds=61)
+        away = False
+        await completed(held, waiting)
+        await in_state(zeebe, "ok")
+    assert (runs, held.retries, waiting.retries) == ([held.key, waiting.key], 3, 3)
 
 
-@pytest.mark.once
-@pytest.mark.skipif(not os.environ.get("CI"), reason="it takes a minute: set CI=1")
-@pytest.mark.parametrize("make_zeebe", ["httpx"], indirect=True)
-async def test_engine_goes_away_for_a_minute_with_default_times(door, make_zeebe):
-    await away_in_mid_poll(door, make_zeebe(poll_wait=5), 61)
+async def stays_degraded(zeebe, http, seconds):
+    await in_state(zeebe, "degraded")
+    for _ in range(seconds * 2):
+        assert await probes(http) == (200, 200, "degraded")
+        assert (await http.get("/ping")).status_code == 200
+        await asyncio.sleep(0.5)
 
 
 async def test_poll_that_is_never_answered(door, make_zeebe):

@@ -40,8 +40,6 @@ ORDER = {"order_id": "A1", "amount": "9.90", "due_on": "2030-01-31"}
 @pytest.mark.parametrize("database", ["sqlite", "postgres"])
 @pytest.mark.parametrize("flavour", ["sync", "async", "sqlmodel", "sqlmodel-async"])
 async def test_route_that_commits_starts_a_process_and_one_that_does_not_starts_none(open_shop, database, flavour):
-    if flavour.startswith("sqlmodel"):
-        pytest.importorskip("sqlmodel")
     shop = open_shop(f"{database} {flavour}")
 
     def place(order: Order, keep: bool, session: shop.Session):

@@ -6,6 +6,8 @@ import re
 from collections import defaultdict
 from types import SimpleNamespace
 
+import aio_pika
+import aiokafka
 import pytest
 from sqlalchemy import NullPool, create_engine
 
@@ -15,9 +17,6 @@ from tests.support.bpmn import catch_event, message, multi_instance, process, se
 from tests.support.gateway import serving
 from tests.support.needs import ROOT
 from tests.support.running import running, until
-
-aio_pika = pytest.importorskip("aio_pika")
-aiokafka = pytest.importorskip("aiokafka")
 
 pytestmark = [pytest.mark.anyio, pytest.mark.once, pytest.mark.timeout(400)]
 

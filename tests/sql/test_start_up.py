@@ -5,6 +5,7 @@ import sys
 from inspect import getsource
 
 import pytest
+from alembic import command, config
 from sqlalchemy import MetaData, StaticPool, inspect
 from sqlalchemy.ext.asyncio import async_sessionmaker
 from sqlalchemy.orm import scoped_session, sessionmaker
@@ -149,7 +150,6 @@ with context.config.attributes["engine"].begin() as connection:
 
 
 async def test_alembic_generates_a_migration_that_is_whole(open_shop, database, tmp_path):
-    command, config = pytest.importorskip("alembic.command"), pytest.importorskip("alembic.config")
     shop, folder = open_shop(database, create=False), tmp_path / "migrations"
     alembic = config.Config(tmp_path / "alembic.ini", attributes={"engine": shop.viewer})
     command.init(alembic, str(folder))

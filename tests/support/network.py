@@ -15,13 +15,13 @@ class Network:
 
     def __init__(self, fault):
         self.engine = Engine()
-        self._fault, self._inner = fault, Gateway(self.engine)
+        self._fault, self.gateway = fault, Gateway(self.engine)
 
     async def handle(self, *request):
-        return await self._fault(Request(self._inner, *request))
+        return await self._fault(Request(self.gateway, *request))
 
     def release_polls(self):
-        self._inner.release_polls()
+        self.gateway.release_polls()
 
 
 async def no_fault(request):
