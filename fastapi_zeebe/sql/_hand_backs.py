@@ -10,7 +10,7 @@ from fastapi_zeebe._model.options import Backoff
 from fastapi_zeebe._model.outcomes import BpmnError, Incident, Retry, Snooze
 from fastapi_zeebe._telemetry.logs import log
 from fastapi_zeebe.sql._availability import Availability
-from fastapi_zeebe.sql._errors import StoreError, is_outage
+from fastapi_zeebe.sql._errors import StoreError, code_of, is_outage
 
 # The delay grows, so that jobs which wait for a marker leave the slots to others.
 _DELAY = Backoff(initial=0.1, factor=3, max=15)
@@ -50,7 +50,9 @@ def _is_passing_trouble(error: BaseException) -> bool:
     """A lock, a full pool, or a connection that was lost."""
     if isinstance(error, StoreError):
         return error.is_contention or error.is_outage
-    return isinstance(error, PoolTimeout) or (isinstance(error, DBAPIError) and is_outage(error))
+    if isinstance(error, DBAPIError):
+        return is_outage(error) or code_of(error).startswith("SQLITE_BUSY")
+    return isinstance(error, PoolTimeout)
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

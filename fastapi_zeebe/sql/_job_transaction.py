@@ -182,7 +182,7 @@ class JobTransaction:
             raise StoreError("keeping the transaction of store.once", ConnectionError())
         if session.get_transaction() is not self._marked or not session.is_active or connection is None:
             raise Incident(_ROLLED_BACK)
-        others = (other for other in self._sessions if other is not session and has_pending_changes(other))
+        others = (other for other in list(self._sessions) if other is not session and has_pending_changes(other))
         if any(map(self._is_beside_ours, (*self._writers, *(other.bind for other in others)))):
             raise Incident(_OTHER_SESSION)
 

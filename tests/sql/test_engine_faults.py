@@ -19,9 +19,9 @@ SETTLE = 0.2
 
 
 @pytest.fixture
-def connected(open_shop, database):
+def connected(open_shop):
     @asynccontextmanager
-    async def connect(**options):
+    async def connect(database="sqlite async", **options):
         async with serving() as door:
             options = {"settle": SETTLE, "poll_interval": 0.02, "backoff": Backoff(initial=0.02, factor=1)} | options
             shop = open_shop(database, zeebe={"rest_address": door.address}, **options)
@@ -44,8 +44,8 @@ def start(outbox):
     return outbox.start_process("order", business_id="a")
 
 
-async def test_attempt_is_committed_before_the_start_is_sent(connected):
-    async with connected() as (door, shop):
+async def test_attempt_is_committed_before_the_start_is_sent(connected, database):
+    async with connected(database) as (door, shop):
         seen = []
 
         async def look(request):
@@ -58,8 +58,8 @@ async def test_attempt_is_committed_before_the_start_is_sent(connected):
     assert seen == [1]
 
 
-async def test_start_whose_answer_is_lost_is_found_and_not_sent_again_though_the_search_lags(connected):
-    async with connected(settle=60) as (door, shop):
+async def test_start_whose_answer_is_lost_is_found_and_not_sent_again_though_the_search_lags(connected, database):
+    async with connected(database, settle=60) as (door, shop):
         door.inject(START, lose_answer)
         door.inject(SEARCH, NOTHING_FOUND, times=5)
         await shop.commit(lambda outbox: [start(outbox), emit(outbox, 1)])
@@ -79,7 +79,6 @@ async def test_start_that_never_arrived_is_sent_again_once_a_settled_search_find
 
 
 @pytest.mark.parametrize("status", [400, 403, 404, 429])
-@pytest.mark.parametrize("database", ["sqlite async"])
 async def test_search_that_fails_proves_nothing(connected, status):
     async with connected(settle=0.05) as (door, shop):
         door.inject(START, lose_answer)
@@ -89,7 +88,6 @@ async def test_search_that_fails_proves_nothing(connected, status):
     assert len(door.engine.instances) == 1
 
 
-@pytest.mark.parametrize("database", ["sqlite async"])
 async def test_start_that_hangs_is_cut_off_and_in_doubt(connected):
     async with connected(lease=1) as (door, shop):
         door.inject(START, never_answer, times=1)

@@ -99,6 +99,19 @@ async def test_handler_that_keeps_losing_its_own_connection_spends_its_retries_i
     assert [outcome.retries for outcome in outcomes] == [3] * 5 + [2]
 
 
+async def test_commit_that_a_reader_of_sqlite_holds_up_spends_no_retry(open_shop):
+    shop = open_shop(engine={"connect_args": {"timeout": 0.05}}, relay=False)
+    noting(shop)
+    async with shop.harness() as h:
+        with shop.viewer.connect() as reader:
+            reader.exec_driver_sql("BEGIN")
+            reader.execute(text("SELECT * FROM note")).all()
+            outcome = await h.run_job("work")
+        assert (outcome.status, outcome.retries, shop.notes) == ("handed_back", 3, [])
+        assert (await h.redeliver(outcome)).completed
+    assert shop.notes == ["written"]
+
+
 async def test_network_error_of_another_service_spends_a_retry(open_shop, database):
     async def call_partner(session):
         raise ConnectionRefusedError
@@ -123,10 +136,12 @@ async def test_wait_for_a_marker_is_short_and_free_and_the_app_s_own_locks_still
     runs = noting(shop, hold, key="note", dependencies=[Depends(set_timeout)])
     async with running(shop.app):
         jobs = [door.engine.create_job("work", {"note": "A"}) for _ in range(2)]
-        (hand_back, *_) = await until(lambda: door.seen("failure"))
+        await until(lambda: len(door.seen("failure")) >= 2)
+        hand_back, second = door.seen("failure")[:2]
         go_on.set()
         await all_completed(jobs)
     assert (hand_back.body["retries"], runs, shop.notes, timeouts) == (3, ["A"], ["A"], ["7s"])
+    assert second.body["retryBackOff"] > 1.5 * hand_back.body["retryBackOff"]  # So that healthy jobs get the slots.
 
 
 @pytest.fixture
@@ -247,6 +262,20 @@ async def test_store_s_transaction_that_died_halfway_through_a_statement_is_ende
                 assert await dead.fetchval("SELECT 1")
         finally:
             dead.terminate()
+
+
+async def test_timeout_is_a_lease_and_ends_with_the_transaction(open_shop):
+    shop, timeouts = open_shop("postgres async", engine={"pool_size": 1, "max_overflow": 0}), []
+
+    async def show_timeout(session):
+        timeouts.append(await session.scalar(text("SHOW idle_in_transaction_session_timeout")))
+
+    noting(shop, show_timeout, lease=45)
+    async with shop.harness() as h:
+        assert (await h.run_job("work")).completed
+    async with shop.sessions() as session:
+        await show_timeout(session)
+    assert timeouts == ["45s", "0"]
 
 
 async def test_transaction_that_a_dependency_has_begun_has_the_timeout_too(open_shop):

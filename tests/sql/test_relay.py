@@ -66,7 +66,7 @@ async def test_same_aggregate_of_another_tenant_is_not_held_up(open_shop):
 
 
 async def test_refused_start_is_parked_until_it_is_retried(open_shop, variant):
-    shop = open_shop(variant)
+    shop = open_shop(variant, backoff=Backoff(initial=200, factor=1, max=200))
     async with shop.harness() as h:
         await shop.commit(lambda outbox: [outbox.start_process("new", business_id="a"), emit(outbox, 1)])
         await h.advance(timedelta(days=30))
@@ -219,6 +219,18 @@ async def test_relays_share_the_work_in_order_and_never_send_an_aggregate_twice_
     assert (arrived, overlaps) == (written, [])
     assert sum(bool(shop.events) for shop in shops) > 1
     assert shops[0].count("zeebe_outbox WHERE sent_at IS NULL") == 0
+
+
+async def test_relay_that_was_overtaken_leaves_the_row_to_the_one_that_holds_it(open_shop, database):
+    shop = open_shop(database)
+
+    async def lose_the_claim(event):
+        await asyncio.to_thread(shop.sql, "UPDATE zeebe_outbox SET claim = 'of another relay'")
+
+    shop.on_publish = lose_the_claim
+    async with shop.harness():
+        await shop.commit(lambda outbox: emit(outbox, 1))
+    assert shop.sql("SELECT claim FROM zeebe_outbox WHERE sent_at IS NULL") == ["of another relay"]
 
 
 async def test_commit_wakes_the_relay(open_shop, variant):
