@@ -150,9 +150,9 @@ async def test_a_broken_answer_has_an_unknown_fate(calling, answer):
 async def test_an_answer_that_nobody_asked_for_is_not_given_to_the_next_call(calling):
     async with calling(answering(HELLO, connections := [])) as call:
         await call()
-        connections[0].write(b"HTTP/1.1 408 Request Timeout\r\ncontent-length: 0\r\n\r\n")
+        connections[0].write(b"HTTP/1.1 408 Request Timeout\r\ncontent-length: 5\r\n\r\nstale")
         await asyncio.sleep(0.05)
-        assert (await call()).status == 200
+        assert (await call())[:2] == (200, b"hello")
 
 
 async def test_a_close_that_a_blocked_loop_has_not_seen_costs_no_call(calling):
@@ -204,14 +204,16 @@ async def test_no_line_break_gets_into_a_request(calling):
 
 async def test_a_refusal_that_comes_before_the_whole_body_is_sent_leaves_nothing_behind(calling):
     async def serve(reader, writer):
-        while b"content-length: 0" in await read_head(reader):
-            writer.write(HELLO)
-        writer.write(b"HTTP/1.1 413 Too Large\r\ncontent-length: 0\r\nconnection: close\r\n\r\n")
-        await reader.read()
+        while head := await read_head(reader):
+            if b"content-length: 0" in head:
+                writer.write(HELLO)
+            else:
+                writer.write(b"HTTP/1.1 413 Too Large\r\ncontent-length: 0\r\n\r\n")
+                await reader.readexactly(8_000_000)
 
     async with calling(serve) as call:
         assert (await call(bytes(8_000_000))).status == 413
-        assert (await call()).body == b"hello"
+        assert (await call(timeout=5)).body == b"hello"
 
 
 async def test_a_slow_upload_and_a_slow_answer_outlast_the_timeout_while_they_move(calling):

@@ -2,11 +2,14 @@
 
 import os
 import signal
+import subprocess
+import sys
 
 import psutil
 import pytest
 
 from tests.handlers.process_jobs import is_running, started_pids
+from tests.support.needs import ROOT
 from tests.support.running import until
 from tests.support.servers import Server
 
@@ -64,3 +67,45 @@ async def test_a_process_that_holds_the_gil_dies_with_an_app_that_is_killed(star
     finally:
         if is_running(pid):
             os.kill(pid, signal.SIGKILL)
+
+
+SCRIPT = """
+import asyncio, multiprocessing, os, sys
+from fastapi import FastAPI
+from pydantic import BaseModel
+from fastapi_zeebe import Zeebe
+from tests.support import bpmn
+
+class Answer(BaseModel):
+    pid: int
+
+zeebe, app = Zeebe(rest_address="embedded"), FastAPI()
+app.include_router(zeebe.router)
+
+@zeebe.job("work", executor="process")
+def work() -> Answer:
+    return Answer(pid=os.getpid())
+
+async def run_one_job(lifespan):
+    await lifespan.__aenter__()
+    await zeebe.client.deploy({"p.bpmn": bpmn.process("p", bpmn.service_task("work"))})
+    print((await zeebe.client.start_process_and_wait("p", timeout=50)).variables["pid"], flush=True)
+
+def serve_and_never_close():
+    asyncio.new_event_loop().run_until_complete(run_one_job(app.router.lifespan_context(app)))
+
+if __name__ == "__main__":
+    if sys.argv[1] == "daemon":  # As Hypercorn's workers are.
+        worker = multiprocessing.get_context("spawn").Process(target=serve_and_never_close, daemon=True)
+        worker.start()
+        worker.join()
+    else:
+        serve_and_never_close()
+"""
+
+
+@pytest.mark.parametrize("host", ["main", "daemon"])
+def test_a_handler_in_a_script_whose_lifespan_never_ends(tmp_path, host):
+    (script := tmp_path / "script.py").write_text(SCRIPT)
+    pid = subprocess.check_output([sys.executable, script, host], env=os.environ | {"PYTHONPATH": str(ROOT)}, timeout=60)
+    assert not is_running(int(pid))
