@@ -201,7 +201,7 @@ async def test_the_drain_returns_waiting_jobs_at_once_and_kills_what_outlasts_it
     async with stage.replica(zeebe):
         [pid] = await until(lambda: jobs.started_pids(tmp_path), 90)
         [second] = stage.jobs("second", variables={"folder": str(tmp_path)})
-        await until(lambda: zeebe.job_types()[1].running)
+        await until(lambda: zeebe.job_types()[1].waiting)
         returned = asyncio.ensure_future(until(lambda: second.state == "ACTIVATABLE" and first.state))
     assert await returned == "ACTIVATED"
     assert [(job.state, job.retries) for job in (first, second)] == [("ACTIVATABLE", 3)] * 2

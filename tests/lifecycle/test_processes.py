@@ -107,5 +107,6 @@ if __name__ == "__main__":
 @pytest.mark.parametrize("host", ["main", "daemon"])
 def test_a_handler_in_a_script_whose_lifespan_never_ends(tmp_path, host):
     (script := tmp_path / "script.py").write_text(SCRIPT)
-    pid = subprocess.check_output([sys.executable, script, host], env=os.environ | {"PYTHONPATH": str(ROOT)}, timeout=60)
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    pid = subprocess.check_output([sys.executable, script, host], env=environment, timeout=60)
     assert not is_running(int(pid))

@@ -3,6 +3,7 @@
 import asyncio
 import socket
 import struct
+import sys
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -23,6 +24,8 @@ _TCP_OPTIONS = {
     # Otherwise the kernel accepts megabytes at once, and an upload's progress cannot be seen.
     "TCP_NOTSENT_LOWAT": 2 * PROGRESS_BYTES,
 }
+# A Python that was built against old kernel headers, as conda's is, may have no names for these.
+_OPTION_NUMBERS = {"TCP_USER_TIMEOUT": 18, "TCP_NOTSENT_LOWAT": 25} if sys.platform == "linux" else {}
 
 
 class Dialer:
@@ -55,8 +58,9 @@ def watch_for_dead_peer(connected: socket.socket) -> None:
     """Turn on TCP keep-alive and its timers, as far as the platform has them."""
     connected.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     for name, value in _TCP_OPTIONS.items():
-        with suppress(AttributeError, OSError):
-            connected.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+        if option := getattr(socket, name, _OPTION_NUMBERS.get(name)):
+            with suppress(OSError):
+                connected.setsockopt(socket.IPPROTO_TCP, option, value)
 
 
 def discard_unsent_on_close(connected: socket.socket) -> None:
