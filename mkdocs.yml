@@ -42,7 +42,7 @@ validation:
   links: { anchors: warn }
 
 nav:
-  - index.md
+  - Overview: index.md
   - tutorial.md
   - concepts.md
   - Work jobs:

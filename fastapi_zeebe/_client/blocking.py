@@ -92,11 +92,11 @@ class BlockingSearch(Iterator[_Row]):
         return next(self._rows)
 
     def page(self, limit: int = BATCH_SIZE, after: str | None = None) -> Page[_Row]:
-        """As `Search.page`."""
+        """Up to `limit` rows, from the start or `after` a page's `next` cursor. Raises `InvalidCursor` for another."""
         return _wait(self._client, lambda: self._search.page(limit, after))
 
     def first(self, *, wait: Duration = 0) -> _Row | None:
-        """As `Search.first`."""
+        """The first row, or `None` if none has appeared within `wait`."""
         return _wait(self._client, lambda: self._search.first(wait=wait))
 
 

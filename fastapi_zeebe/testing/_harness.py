@@ -289,13 +289,17 @@ class AsyncHarness:
         event: str | None = None,
         user_task: Mapping[str, Any] | None = None,
     ) -> JobOutcome:
-        """Have the worker run one job that is in no model, once: a failure is not retried.
+        """Have the worker run one job without a model. It runs once, so a failure is not retried.
 
         Args:
-            variables: By the engine's names, unless they are a model or a dataclass.
-            kind: A task listener needs none.
-            event: A listener's, such as `assigning`.
+            variables: A mapping by the engine's names, a model or a dataclass.
+            headers: The job's task headers.
+            kind: The kind of job. It is not needed for a task listener.
+            event: The event of a listener's job, such as `assigning`.
             user_task: For a task listener, attributes of its `UserTask`, such as `assignee`.
+
+        Raises:
+            HarnessError: No handler has the type.
         """
         owner = self._known(type)
         is_listener = owner._declarations[type].is_task_listener
@@ -324,12 +328,12 @@ class AsyncHarness:
         return self.outcome(job.key)
 
     def outcome(self, job: Keyed) -> JobOutcome:
-        """How a job's latest run has ended. Here and below, `job` is a job, its key, or a type for its latest job."""
+        """How a job's latest run ended. `job` is a job, its key, or a job type, which means its latest job."""
         key = self._job(job).key
         return outcome_of(self._runs.latest[key], self._gateway.reports.get(key))
 
     def hold(self, type: str) -> Hold:
-        """Park each job of a type as it starts, before its handler. It is running, and yet counts as idle."""
+        """Park each job of a type just before its handler. It keeps its slot and lease, and counts as idle."""
         self._known(type)
         return self._runs.holds.setdefault(type, Hold(type, self.settle))
 
@@ -346,7 +350,10 @@ class AsyncHarness:
         await self.settle()
 
     async def redeliver(self, job: Keyed) -> JobOutcome:
-        """Deliver a job again, with the same key, as an engine may: while it is held or deferred, or after its end."""
+        """Deliver a job again with the same key, as an engine may. It can be held, deferred or already completed.
+
+        `job` is a job, its key, or a job type, which means its latest job.
+        """
         record = self._job(job)
         if record.state is JobState.ACTIVATED:
             self._engine.expire_job(record.key)
@@ -358,7 +365,10 @@ class AsyncHarness:
         return self.outcome(record.key)
 
     async def take_lease(self, job: Keyed) -> None:
-        """Give a held or deferred job to another worker, for one lease. Ours finds out when it renews or reports."""
+        """Give a held or deferred job to another worker, for one lease. Ours finds out when it renews or reports.
+
+        `job` is a job, its key, or a job type, which means its latest job.
+        """
         record = self._job(job)
         if record.state is not JobState.ACTIVATED:
             raise HarnessError(f"job {record.type!r} has no lease to take: call hold({record.type!r}) before it starts")
@@ -387,7 +397,7 @@ class AsyncHarness:
             await self.client.complete_user_task(str(found[0].key), variables, action=action)
 
     async def resolve_incident(self, instance: Keyed, variables: Any = None, *, retries: int = 1) -> None:
-        """Resolve the open incidents of an instance, as an operator would, after setting `variables` where they are."""
+        """Resolve an instance's open incidents, as an operator would. `variables` are set first, at each incident."""
         view = self.instance(instance).assert_incident()
         for incident in [self._engine.incidents[int(found.key)] for found in view.incidents]:
             if incident.active and variables is not None:

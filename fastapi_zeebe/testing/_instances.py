@@ -76,7 +76,7 @@ class Instance:
 
     @property
     def variables(self) -> dict[str, Any]:
-        """Those of the process's own scope, by the engine's names."""
+        """The variables of the process's own scope, by the engine's names and with JSON's types."""
         return as_shown(self._record.variables)
 
     @property
@@ -86,12 +86,12 @@ class Instance:
 
     @property
     def passed(self) -> list[str]:
-        """The id of each element that has completed, in order, as often as it did. A multi-instance counts once."""
+        """The id of each element that has completed, in order and once for each visit. A multi-instance counts once."""
         return [step.element_id for step in _element_steps(self._record) if step.event == "completed"]
 
     @property
     def incidents(self) -> list[OpenIncident]:
-        """Those that are not resolved, here and in the processes that this one has called."""
+        """The open incidents of this instance, and of the processes that it has called."""
         return [
             OpenIncident(
                 key=str(incident.key),
@@ -105,24 +105,24 @@ class Instance:
         ]
 
     def assert_completed(self) -> Self:
-        """It has reached its end."""
+        """Assert that the instance has reached its end."""
         return self._expect(self.state == "COMPLETED", "to have completed")
 
     def assert_terminated(self) -> Self:
-        """It was cancelled. One that reaches a terminate end event has completed."""
+        """Assert that the instance was cancelled. One that reaches a terminate end event counts as completed."""
         return self._expect(self.state == "TERMINATED", "to have been terminated")
 
     def assert_active(self) -> Self:
-        """It has neither completed nor been terminated."""
+        """Assert that the instance has neither completed nor been terminated."""
         return self._expect(self.state == "ACTIVE", "to be active")
 
     def assert_waiting_at(self, element_id: str, *more: str) -> Self:
-        """Each of these elements is active."""
+        """Assert that each of these elements is active."""
         missing = [name for name in self._known(element_id, *more) if name not in self.waiting_at]
         return self._expect(not missing, f"to wait at {_listed(missing)}")
 
     def assert_passed(self, element_id: str, *more: str, in_order: bool = False) -> Self:
-        """Each element has completed, or each sequence flow was taken. One that was interrupted has not passed."""
+        """Assert that each element has completed, or each flow was taken. An interrupted element has not passed."""
         wanted, path = self._known(element_id, *more), self._path()
         missing = [name for name in wanted if name not in path]
         self._expect(not missing, f"to have passed {_listed(missing)}")
@@ -131,13 +131,16 @@ class Instance:
         return self._expect(ordered, f"to have passed {_listed(wanted)} in that order")
 
     def assert_not_passed(self, element_id: str, *more: str) -> Self:
-        """None of these elements has completed, and none of these flows was taken."""
+        """Assert that none of these elements has completed, and none of these flows was taken."""
         path = self._path()
         found = [name for name in self._known(element_id, *more) if name in path]
         return self._expect(not found, f"not to have passed {_listed(found)}")
 
     def assert_variables(self, variables: Mapping[str, Any] | None = None, /, **more: Any) -> Self:
-        """It has these variables, by the engine's names, and perhaps others. A `Decimal` or a model counts as sent."""
+        """Assert that the instance has these variables, by the engine's names. It may have others too.
+
+        A `Decimal`, a date or a model is compared in the form in which it would be sent.
+        """
         actual = self.variables
         wrong = [
             f"{name} == {value!r}, but it is {actual[name]!r}"
@@ -149,7 +152,10 @@ class Instance:
         return self._expect(not wrong, f"to have {'; '.join(wrong)}")
 
     def assert_incident(self, element_id: str | None = None, *, message: str = "") -> Self:
-        """It has an open incident: at that element, and with that text in its message, where they are given."""
+        """Assert that the instance, or a process that it has called, has an open incident.
+
+        If they are given, the incident must be at `element_id`, and its message must contain `message`.
+        """
         found = any(
             element_id in (None, incident.element_id) and message in incident.message for incident in self.incidents
         )
@@ -157,11 +163,11 @@ class Instance:
         return self._expect(found, f"to have an incident{place}{text}")
 
     def assert_no_incidents(self) -> Self:
-        """Neither it nor a process that it has called has an open incident."""
+        """Assert that neither the instance nor a process that it has called has an open incident."""
         return self._expect(not self.incidents, "to have no incidents")
 
     def describe(self) -> str:
-        """Where it is, how it got there, its incidents, and the tracebacks of its jobs that are not done."""
+        """A text with where the instance is, its path, its incidents, and the tracebacks of its unfinished jobs."""
         return "\n".join(line for record in with_called(self._record) for line in self._lines(record))
 
     def _lines(self, record: _engine.Instance) -> Iterator[str]:

@@ -17,15 +17,15 @@ class JobOutcome:
     """What the worker told the engine about one run of a job. Names in mappings are the engine's.
 
     Attributes:
-        status: `failed` has retries left and `incident` has none. `handed_back` is a `Snooze`, or a shutdown.
-            `running` is a held job, and `unreported` one whose lease was lost.
-        variables: Those of the completion or the BPMN error.
-        error_code: That of the BPMN error.
-        message: That of the failure or the BPMN error.
-        retries: How many the job has left.
+        status: `completed`, `bpmn_error`, `deferred`, or one of these: `failed` has retries left and `incident` has
+            none. `handed_back` is a `Snooze` or a shutdown. `running` is a held job, and `unreported` lost its lease.
+        variables: The variables of the completion or the BPMN error.
+        error_code: The code of the BPMN error.
+        message: The message of the failure or the BPMN error.
+        retries: How many retries the job has left.
         backoff: Seconds until a job that failed, or was handed back or deferred, would come again.
         exception: What the handler, a dependency or middleware raised, before any exception handler mapped it.
-        denied_reason: Set where a task listener denied the change.
+        denied_reason: The reason, if a task listener denied the change.
         corrections: What a task listener corrected.
         activated: The elements that the job of an ad-hoc sub-process started.
     """

@@ -34,7 +34,7 @@ class Hold(Settling):
 
     @property
     def jobs(self) -> list[Job]:
-        """Those that are parked now, the oldest first."""
+        """The jobs that are parked now, the oldest first."""
         return [job for gate, job in list(self._parked.items()) if not gate.done()]
 
     async def _park(self, job: Job) -> None:
