@@ -5,6 +5,7 @@ import base64
 import gzip
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from urllib.parse import unquote
 
@@ -49,9 +50,14 @@ async def test_a_refused_connection_was_not_sent(transport):
     assert address not in str(caught.value)
 
 
-async def test_a_connection_that_is_never_set_up_was_not_sent(transport):
+@pytest.mark.parametrize("stall", [0, 1.1], ids=["idle loop", "stalled loop"])
+async def test_a_connection_that_is_never_set_up_was_not_sent(transport, stall):
+    async def never_shake_hands(reader, writer):
+        time.sleep(stall)  # noqa: ASYNC251
+        await asyncio.Event().wait()
+
     async with (
-        listening(lambda reader, writer: asyncio.Event().wait()) as port,
+        listening(never_shake_hands) as port,
         client_of(port, transport, "https", request_timeout=1) as client,
     ):
         with pytest.raises(EngineUnavailable):

@@ -46,11 +46,12 @@ class HttpxTransport:
 
         length = {"content-length": str(len(body))} if body or method != "GET" else {}
         upload = _Upload(body, restart_timeout) if len(body) > PROGRESS_BYTES else httpx.ByteStream(body)
-        timeouts = {"connect": connect_timeout(timeout)}
-        with _translated_errors(httpx.HTTPError, OSError, AnswerTooLarge):
+        stage = _Stage()
+        extensions = {"timeout": {"connect": connect_timeout(timeout)}, "trace": stage.trace}
+        with _translated_errors(httpx.HTTPError, OSError, AnswerTooLarge, stage=stage):
             async with (
                 asyncio.timeout(timeout) as timer,
-                self._exchange(method, url, {**length, **headers}, upload, timeouts) as response,
+                self._exchange(method, url, {**length, **headers}, upload, extensions) as response,
             ):
                 content = await _download(response, restart_timeout)
         retry_after = response.headers.get("retry-after") if response.status_code > 400 else None
@@ -62,11 +63,11 @@ class HttpxTransport:
     ) -> AsyncIterator[tuple[int, AsyncIterator[bytes]]]:
         """Gives the answer's status and its decoded chunks. `timeout` applies to each read and each write."""
         upload = httpx.ByteStream(b"") if body is None else _StreamedUpload(body)
-        timeouts = {"connect": connect_timeout(timeout), "read": timeout, "write": timeout}
+        extensions = {"timeout": {"connect": connect_timeout(timeout), "read": timeout, "write": timeout}}
         async with AsyncExitStack() as stack:
             # Any other `OSError` is from the caller's own file.
             with _translated_errors(httpx.HTTPError, ssl.SSLError):
-                response = await stack.enter_async_context(self._exchange(method, url, headers, upload, timeouts))
+                response = await stack.enter_async_context(self._exchange(method, url, headers, upload, extensions))
             yield response.status_code, await stack.enter_async_context(aclosing(_chunks(response)))
 
     async def aclose(self) -> None:
@@ -76,14 +77,14 @@ class HttpxTransport:
 
     @asynccontextmanager
     async def _exchange(
-        self, method: str, url: str, headers: Mapping[str, str], body: httpx.AsyncByteStream, timeouts: dict[str, float]
+        self, method: str, url: str, headers: Mapping[str, str], body: httpx.AsyncByteStream, extensions: dict[str, Any]
     ) -> AsyncIterator[httpx.Response]:
         if self._closed:
             raise EngineUnavailable("the client is closed")
         origin = self._origin(url)
         # Given a stream, httpx adds no headers. It is slow to work these out by itself.
         headers = {"host": origin.host, **headers}
-        request = httpx.Request(method, url, headers=headers, stream=body, extensions={"timeout": timeouts})
+        request = httpx.Request(method, url, headers=headers, stream=body, extensions=extensions)
         # Before the call, so that nothing can be cancelled between its answer and our return.
         await origin.close_idle(IDLE_SECONDS)
         connection = origin.take()
@@ -161,6 +162,23 @@ class _Origin:
             await self._idle.popleft()[1].aclose()
 
 
+class _Stage:
+    """Whether a call is still connecting. On a stalled event loop, its whole timeout can pass before that ends."""
+
+    connecting = False
+    _stream: httpcore.AsyncNetworkStream
+
+    async def trace(self, event: str, details: Mapping[str, Any]) -> None:
+        if event == "connection.connect_tcp.started":
+            self.connecting = True
+        elif event == "connection.connect_tcp.complete":
+            self._stream = details["return_value"]
+        elif event == "connection.start_tls.failed":
+            await self._stream.aclose()  # httpcore leaves it open when the handshake is cancelled.
+        elif event.endswith(".send_request_headers.started"):
+            self.connecting = False
+
+
 class _Upload(httpx.AsyncByteStream):
     """A large body, which reports its progress as it is sent."""
 
@@ -189,11 +207,12 @@ class _StreamedUpload(httpx.AsyncByteStream):
 
 
 @contextmanager
-def _translated_errors(*kinds: type[Exception]) -> Iterator[None]:
+def _translated_errors(*kinds: type[Exception], stage: _Stage | None = None) -> Iterator[None]:
     try:
         yield
     except kinds as error:
-        raise failure(error, connected=not isinstance(error, _NOT_SENT)) from None
+        unsent = isinstance(error, _NOT_SENT) or (stage is not None and stage.connecting)
+        raise failure(error, connected=not unsent) from None
 
 
 async def _chunks(response: httpx.Response) -> AsyncGenerator[bytes]:
