@@ -77,32 +77,7 @@ class _Destination:
 class SqlStore:
     """An inbox and an outbox in the app's own database: PostgreSQL or SQLite, with sync or async sessions.
 
-    ```python
-    from fastapi import Depends
-    from sqlalchemy import create_engine
-    from sqlalchemy.orm import Session
-
-    from fastapi_zeebe import Zeebe
-    from fastapi_zeebe.sql import SqlStore
-
-    engine = create_engine("sqlite:///shop.db")
-
-
-    def get_session():
-        with Session(engine) as session:
-            yield session
-
-
-    zeebe = Zeebe()
-    store = SqlStore(session=get_session)
-    store.bind(zeebe, engine)
-
-
-    @zeebe.job("confirm")
-    @store.once()
-    def confirm(order_id: str, session: Session = Depends(get_session)) -> None:
-        store.outbox(session).publish_message("confirmed", order_id)
-    ```
+    `once` has an example.
 
     Args:
         session: The app's own session dependency. `once` uses the session that it gives to the handler.

@@ -67,8 +67,6 @@ def assert_nothing_is_left(shop):
 @pytest.mark.parametrize("database", ["sqlite", "postgres"])
 @pytest.mark.parametrize("flavour", ["sync", "async", "sqlmodel", "sqlmodel-async"])
 async def test_redelivery_gets_the_stored_result_and_does_not_run(open_shop, database, flavour):
-    if flavour.startswith("sqlmodel"):
-        pytest.importorskip("sqlmodel")
     shop = open_shop(f"{database} {flavour}")
     runs = reserving(shop)
     async with shop.harness() as h:
