@@ -99,11 +99,11 @@ def measure(contender, http, server, tasks):
     return done / seconds, 1000 * worker_cpu / done, 1000 * engine_cpu / done
 
 
-def report(rounds):
+def report(libraries, rounds):
     medians = {name: [*map(statistics.median, zip(*figures, strict=True))] for name, figures in rounds.items()}
     print("| Library | Settings | Tasks/s | Range | Worker CPU per task | Engine CPU per task | Cores busy |")
     print("|---|---|---|---|---|---|---|")
-    for library, contenders in CONTENDERS.items():
+    for library, contenders in libraries.items():
         best = max(contenders, key=medians.get)
         (rate, worker, server), rates = medians[best], [figures[0] for figures in rounds[best]]
         cores = f"{rate * (worker + server) / 1000:.1f} of {os.cpu_count()}"
@@ -115,7 +115,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tasks", type=int, default=6000)
     parser.add_argument("--rounds", type=int, default=1)
+    parser.add_argument("--no-peers", action="store_true", help="only our worker and the engine's limit")
     arguments = parser.parse_args()
+    libraries = {name: CONTENDERS[name] for name in ("fastapi-zeebe", BARE)} if arguments.no_peers else CONTENDERS
     if not engine.is_built():
         print("skipped, as Camunda 7 is not built: run tests/camunda7/install")
         return
@@ -130,12 +132,12 @@ def main():
         for _ in range(3):  # Until Java has compiled the hot paths.
             measure(CONTENDERS[BARE][0], http, server, arguments.tasks)
         for _ in range(arguments.rounds):
-            for contender in chain.from_iterable(CONTENDERS.values()):
+            for contender in chain.from_iterable(libraries.values()):
                 rounds[contender].append(figures := measure(contender, http, server, arguments.tasks))
                 print(
                     "{:20} {:6.0f}/s, worker {:.2f} ms, engine {:.2f} ms".format(contender, *figures), file=sys.stderr
                 )
-    report(rounds)
+    report(libraries, rounds)
 
 
 if __name__ == "__main__":
