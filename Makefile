@@ -3,6 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 SEED ?= 1
+# More than there are cores, as many tests wait.
+WORKERS ?= 6
 SHOP_ADMIN_PASSWORD ?= admin
 COMPILE := $(BIN)/uv pip compile pyproject.toml --all-extras --group test --group check --universal \
 	--python-version 3.11 --no-header --no-annotate --quiet
@@ -19,7 +21,7 @@ run: $(INSTALLED)
 	SHOP_ADMIN_PASSWORD="$(SHOP_ADMIN_PASSWORD)" $(BIN)/fastapi-zeebe dev example_app.main:app $(ARGS)
 
 test: $(INSTALLED)
-	$(BIN)/pytest --numprocesses 2 $(ARGS)
+	$(BIN)/pytest --numprocesses $(WORKERS) $(ARGS)
 
 check: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -5,6 +5,8 @@ from hypothesis import settings
 from sybil import Sybil
 from sybil.parsers.markdown import PythonCodeBlockParser, SkipParser
 
+pytest_plugins = ["tests.support.scheduling"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -27,11 +29,3 @@ def _plain_environment(monkeypatch):
     for name in list(os.environ):
         if name.upper().startswith(("ZEEBE_", "CAMUNDA_", "KUBERNETES_")):
             monkeypatch.delenv(name)
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport():
-    """xdist ends the whole run if a test's captured output has a lone surrogate, which UTF-8 cannot carry."""
-    report = yield
-    report.sections = [(title, text.encode(errors="backslashreplace").decode()) for title, text in report.sections]
-    return report
