@@ -169,6 +169,7 @@ async def test_another_error_ends_the_resolving(door, client):
     with pytest.raises(Unauthorized):
         await client.resolve_incidents(process_id="order")
     assert len(door.seen("resolution")) < 20
+    assert not asyncio.current_task().cancelling()
 
 
 @pytest.mark.parametrize("filters", [{}, {"job_type": None}, {"process_id": ""}, {"state": "ACTIVE", "retries": 2}])

@@ -42,15 +42,17 @@ class IncidentCalls(SearchCalls):
             "search jobs", lambda backend: backend.incidents_to_resolve(rows, job_type), idempotent=True
         )
         remaining = iter(incidents)
+        # Not a `TaskGroup`: before Python 3.13, one that fails leaves the caller's task marked as cancelling.
+        tasks = [
+            asyncio.create_task(self._resolve_remaining(remaining, retries), name="zeebe incidents")
+            for _ in incidents[:_CONCURRENCY]
+        ]
         try:
-            async with asyncio.TaskGroup() as group:
-                tasks = [
-                    group.create_task(self._resolve_remaining(remaining, retries), name="zeebe incidents")
-                    for _ in incidents[:_CONCURRENCY]
-                ]
-        except ExceptionGroup as failures:
-            raise failures.exceptions[0] from None
-        return sum(task.result() for task in tasks)
+            return sum(await asyncio.gather(*tasks))
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _resolve_remaining(self, incidents: Iterator[OpenIncident], retries: int) -> int:
         resolved = 0
