@@ -1,5 +1,6 @@
 """Decides whether a failed `once` run was the database's fault, so that its job goes back with its retries intact."""
 
+import traceback
 from collections.abc import Iterator
 
 from sqlalchemy.exc import DBAPIError
@@ -52,7 +53,13 @@ def _is_passing_trouble(error: BaseException) -> bool:
         return error.is_contention or error.is_outage
     if isinstance(error, DBAPIError):
         return is_outage(error) or code_of(error).startswith("SQLITE_BUSY")
-    return isinstance(error, PoolTimeout)
+    return isinstance(error, PoolTimeout) or (is_outage(error) and _came_from_a_driver(error))
+
+
+def _came_from_a_driver(error: BaseException) -> bool:
+    """SQLAlchemy does not wrap asyncpg's errors in connecting, and by its class an `OSError` could be anyone's."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(error.__traceback__))
+    return any(module.startswith(("sqlalchemy.pool", "sqlalchemy.dialects")) for module in modules)
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

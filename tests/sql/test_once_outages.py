@@ -8,7 +8,7 @@ from uuid import uuid4
 import asyncpg
 import pytest
 from fastapi import Depends
-from sqlalchemy import text
+from sqlalchemy import NullPool, event, text
 from sqlalchemy.orm import Session
 
 from fastapi_zeebe import Backoff
@@ -97,6 +97,25 @@ async def test_handler_that_keeps_losing_its_own_connection_spends_its_retries_i
         while outcomes[-1].status == "handed_back" and len(outcomes) < 10:
             outcomes.append(await h.redeliver("work"))
     assert [outcome.retries for outcome in outcomes] == [3] * 5 + [2]
+
+
+@pytest.mark.parametrize("error", [ConnectionRefusedError(), asyncpg.CannotConnectNowError("starting up")], ids=repr)
+async def test_outage_that_ends_just_after_a_dependency_met_it_spends_no_retry(open_shop, error):
+    shop, errors = open_shop("postgres async", engine={"poolclass": NullPool}, relay=False), []
+
+    @event.listens_for(shop.engine.sync_engine, "do_connect")
+    def refuse(*_):
+        if errors:
+            raise errors.pop()
+
+    async def load(session: shop.Session):
+        errors.append(error)
+        await session.get(Note, 1)
+
+    noting(shop, dependencies=[Depends(load)])
+    async with shop.harness() as h:
+        outcome = await h.run_job("work")
+    assert (outcome.status, outcome.retries) == ("handed_back", 3)
 
 
 async def test_commit_that_a_reader_of_sqlite_holds_up_spends_no_retry(open_shop):
