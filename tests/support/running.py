@@ -1,6 +1,7 @@
 """An app in its lifespan, on the test's own event loop and the real clock."""
 
 import asyncio
+import time
 from contextlib import asynccontextmanager
 
 import httpx
@@ -40,6 +41,9 @@ async def running(app):
 async def until(condition, within=10):
     """For state that has no event to wait on. Gives the condition's value."""
     async with asyncio.timeout(within):
-        while not (value := condition()):  # noqa: ASYNC110
-            await asyncio.sleep(0.002)
-    return value
+        while True:
+            began = time.monotonic()
+            if value := condition():
+                return value
+            # A costly condition, such as a query, is asked less often, so that it leaves the CPU to what it waits for.
+            await asyncio.sleep(min(0.002 + 10 * (time.monotonic() - began), 0.02))

@@ -15,6 +15,7 @@ class _Scheduling(LoadFileScheduling):
         return "camunda7" if _uses_camunda7(nodeid) else super()._split_scope(nodeid)
 
 
+@pytest.hookimpl(optionalhook=True)
 def pytest_xdist_make_scheduler(config, log):
     config.option.loadscopereorder = False  # It would put files with a few long tests last.
     return _Scheduling(config, log)
