@@ -71,12 +71,13 @@ class Decider:
         message = "the process died while this job ran alone, for example of lack of memory or a crash in an extension"
         return self._retry(job, message, "ProcessDied")
 
-    def refused(self, job: Job, result: Complete | ThrowError, error: ZeebeError) -> Fail:
-        """The engine, or something in front of it, will never take the result."""
+    def refused(self, job: Job, result: Complete | ThrowError | HandBack, error: ZeebeError) -> Fail:
+        """The engine, or something in front of it, will never take the result, or the variables of a snooze."""
         reason = str(error)
         if isinstance(error, EngineRejected) and error.detail:
-            reason = reason.replace(error.detail, masked(error.detail, result.variables))
-        return _incident(job, f"the result was not accepted: {reason}", type(error).__name__)
+            reason = reason.replace(error.detail, masked(error.detail, result.variables or {}))
+        subject = "the variables for the next attempt were" if isinstance(result, HandBack) else "the result was"
+        return _incident(job, f"{subject} not accepted: {reason}", type(error).__name__)
 
     def _outcome_of(self, job: Job, error: BaseException) -> Outcome:
         name = type(error).__name__

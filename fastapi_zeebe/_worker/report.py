@@ -44,7 +44,7 @@ async def report(job: Job, lease: Lease, outcome: Outcome, decider: Decider, wor
             raise
         except ZeebeError as error:
             outcome = decider.refused(job, outcome, error)
-    return await _release(job, lease, outcome, worker)
+    return await _release(job, lease, outcome, decider, worker)
 
 
 async def _report_result(
@@ -71,7 +71,9 @@ async def _report_result(
                 return result if resends.may_have_arrived and isinstance(result, ThrowError) else None
 
 
-async def _release(job: Job, lease: Lease, outcome: Fail | HandBack | Defer, worker: WorkerContext) -> Outcome | None:
+async def _release(
+    job: Job, lease: Lease, outcome: Fail | HandBack | Defer, decider: Decider, worker: WorkerContext
+) -> Outcome | None:
     """Send an outcome that frees the job. A failure that is refused for good goes once more, without its text."""
     try:
         return await _send_within_lease(job, lease, outcome, worker)
@@ -79,13 +81,14 @@ async def _release(job: Job, lease: Lease, outcome: Fail | HandBack | Defer, wor
         raise
     except ZeebeError as refusal:
         log.error("the engine refused the report of job %s (%s)", job.key, getattr(refusal, "status", refusal))
-    if isinstance(outcome, HandBack) and outcome.variables:
-        outcome = Fail(max(job.retries - 1, 0), "its variables for the next attempt were refused", outcome.after)
+        if isinstance(outcome, HandBack) and outcome.variables:
+            # Without its variables, the next attempt would do the same work and meet the same refusal.
+            return await _release(job, lease, decider.refused(job, outcome, refusal), decider, worker)
     if not isinstance(outcome, Fail) or outcome.message == _PLAIN_FAILURE:
         return None
     # Otherwise no retry would ever be spent, and the job would run again at the end of each lease.
     log.error("job %s failed: %s", job.key, outcome.message)
-    return await _release(job, lease, replace(outcome, message=_PLAIN_FAILURE, variables=None), worker)
+    return await _release(job, lease, replace(outcome, message=_PLAIN_FAILURE, variables=None), decider, worker)
 
 
 async def _send_within_lease(

@@ -195,7 +195,7 @@ async def test_failure_that_is_refused_goes_again_in_its_plainest_form(door, mak
     assert (len(runs), job.state, job.retries, job.report.variables) == (1, "BACKING_OFF", 2, {})
 
 
-async def test_snooze_whose_variables_are_refused_spends_a_retry(door, make_zeebe):
+async def test_snooze_whose_variables_are_refused_is_an_incident_that_says_so(door, make_zeebe):
     zeebe, job = make_zeebe(), door.engine.create_job("work")
 
     @zeebe.job("work")
@@ -204,8 +204,9 @@ async def test_snooze_whose_variables_are_refused_spends_a_retry(door, make_zeeb
 
     door.inject("failure", answer(413, {"title": "too large"}), times=1)
     async with running(app_with_route(zeebe)):
-        await counted(zeebe, "failed")
-    assert (job.state, job.retries, job.report.variables) == ("BACKING_OFF", 2, {})
+        await counted(zeebe, "incidents")
+    assert "the variables for the next attempt were not accepted" in job.report.message
+    assert "checkpoint" not in job.report.variables
 
 
 async def test_failure_waits_for_a_renewal_that_is_under_way(door, make_zeebe):
