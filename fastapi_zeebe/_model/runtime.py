@@ -42,6 +42,10 @@ class Runtime:
     tracks_crashes: bool = True
     wrap_handler: Callable[[Handler], Handler] = _unchanged
 
+    def plain_settings(self) -> dict[str, Any]:
+        """The settings that another process can be given. Objects, such as an SSL context, cannot be pickled."""
+        return {name: value for name, value in self.settings.items() if isinstance(value, str | int | float | None)}
+
 
 _process_settings: dict[str, Any] = {}
 _PRODUCTION = Runtime(settings=_process_settings)

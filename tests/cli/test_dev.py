@@ -139,6 +139,27 @@ def test_the_app_never_reaches_its_own_engine_credentials_or_redis(project):
             production.accept()
 
 
+CLIENT_IN_A_PROCESS = """async def charge(): return {{'version': 1}}
+
+@zeebe.job("spawn", executor="process")
+def spawn():
+    with ZeebeClient(rest_address="{address}", request_timeout=5) as client:
+        return {{"version": client.sync.start_process("order").version}}
+"""
+
+
+def test_a_client_in_a_handlers_process_is_redirected_too(project):
+    (project / "processes/outer.bpmn").write_text(bpmn.process("outer", bpmn.service_task("spawn")))
+    with socket.create_server(("127.0.0.1", 0)) as production:
+        production.setblocking(False)
+        write_app(project, CLIENT_IN_A_PROCESS.format(address=f"http://127.0.0.1:{production.getsockname()[1]}"))
+        with developing(project) as dev:
+            dev.app_is_up()
+            assert charged(dev, dev.start("outer")) == "1"
+        with pytest.raises(BlockingIOError):
+            production.accept()
+
+
 @pytest.mark.parametrize(
     "handler",
     [

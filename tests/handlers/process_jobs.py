@@ -16,7 +16,7 @@ from fastapi import Depends
 from opentelemetry import trace
 from pydantic import BaseModel
 
-from fastapi_zeebe import BpmnError, Defer, Incident, Job, Retry, Snooze, current_job
+from fastapi_zeebe import BpmnError, Defer, Incident, Job, Retry, Snooze, ZeebeClient, current_job
 
 log = logging.getLogger("scoring")
 if "pytest" not in sys.modules:  # As an app does that sets up its logging on import.
@@ -134,3 +134,8 @@ def is_running(pid):
 
 def started_pids(folder):
     return [int(note.name.rpartition("-")[2]) for note in folder.glob("started-*")]
+
+
+def publish(address: str) -> None:
+    with ZeebeClient(rest_address=address, request_timeout=1) as client:
+        client.sync.publish_message("scored", "A1")

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import socket
 import sys
 import types
 
@@ -227,3 +228,13 @@ def test_the_default_limit_is_the_containers_cores(tmp_path, monkeypatch, files,
     monkeypatch.setattr(cores, "_MEMBERSHIP", tmp_path / "membership")
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(64), raising=False)
     assert cores.usable_cores() == expected
+
+
+def test_under_the_harness_a_client_in_the_process_reaches_no_cluster():
+    zeebe = Zeebe()
+    zeebe.job("publish", executor="process")(jobs.publish)
+    with socket.create_server(("127.0.0.1", 0)) as production, Harness(app_with(zeebe), timeout=100) as h:
+        production.setblocking(False)
+        assert h.run_job("publish", {"address": f"http://127.0.0.1:{production.getsockname()[1]}"}).completed
+        with pytest.raises(BlockingIOError):
+            production.accept()

@@ -18,6 +18,7 @@ from typing import Any, Literal, NamedTuple
 from fastapi_zeebe._handlers.executors.pickling import LENGTH, framed, with_stand_ins
 from fastapi_zeebe._model.job import Job, running_job
 from fastapi_zeebe._model.outcomes import Incident
+from fastapi_zeebe._model.runtime import Runtime, set_process_runtime
 from fastapi_zeebe._telemetry.tracing import continued
 
 # Ctrl-C and systemd signal every process of a service. Only the app may decide when a running job ends.
@@ -42,8 +43,12 @@ class Reply(NamedTuple):
     value: Any
 
 
-def serve(connection: socket.socket) -> None:
-    """The process's main function. It returns when the app closes the connection."""
+def serve(connection: socket.socket, settings: dict[str, Any]) -> None:
+    """The process's main function. It returns when the app closes the connection.
+
+    `settings` are those of the app's runtime, so that a client which a handler opens is redirected as the app's is.
+    """
+    set_process_runtime(Runtime(settings=settings))
     _detach_from_signals()
     _end_with_the_app()
     connection.setblocking(True)

@@ -19,6 +19,7 @@ from fastapi_zeebe._handlers.executors import child
 from fastapi_zeebe._handlers.executors.pickling import LENGTH, framed
 from fastapi_zeebe._handlers.executors.threads import Threads
 from fastapi_zeebe._model.outcomes import Incident, Retry
+from fastapi_zeebe._model.runtime import current_runtime
 
 _IMPORT_SECONDS = 120
 # For a process to exit by itself, which exports its spans, or to finish dying.
@@ -36,7 +37,8 @@ class HandlerProcess:
         self._socket.setblocking(False)
         self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
         spawn = multiprocessing.get_context("spawn")
-        self._process = spawn.Process(target=child.serve, args=(far_end,), name="zeebe job process", daemon=False)
+        arguments = (far_end, current_runtime.get().plain_settings())
+        self._process = spawn.Process(target=child.serve, args=arguments, name="zeebe job process", daemon=False)
         with far_end, _allowed_to_start_children(), _shutdown_signals_blocked():
             self._process.start()
         # If the lifespan never ends, multiprocessing would wait at exit for a process that waits for us.
