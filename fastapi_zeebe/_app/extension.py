@@ -12,7 +12,7 @@ from starlette.requests import HTTPConnection
 
 from fastapi_zeebe._app.assembly import Assembly, ServiceContext
 from fastapi_zeebe._app.probes import add_probes, refuse_clashes
-from fastapi_zeebe._app.route_errors import errors_as_responses
+from fastapi_zeebe._app.route_errors import errors_as_responses, errors_as_responses_in
 from fastapi_zeebe._app.signals import holding_signals
 from fastapi_zeebe._client.client import ZeebeClient
 from fastapi_zeebe._client.connection import Link
@@ -275,7 +275,7 @@ class Zeebe(JobRouter):
         extensions.append(self)
         self._live, self._link.connection = live, live.lifespan.connection
         try:
-            with holding_signals(live.lifespan):
+            with holding_signals(live.lifespan), errors_as_responses_in(app.router):
                 try:
                     await live.lifespan.open()
                     while self._switched_early:

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 import pytest
-from fastapi import Depends
+from fastapi import BackgroundTasks, Depends
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
 
@@ -131,3 +131,23 @@ def test_rows_and_references_work_as_bodies_too(app):
         reference = h.client.upload_document(b"x").model_dump()
         document, status = h.http.post("/echo", json=reference).json()
     assert (document, status["variables"]) == (reference, {"a": 1})
+
+
+def test_a_route_that_uses_the_global_client_answers_in_the_same_way():
+    zeebe = Zeebe()
+    app = app_with(zeebe)
+
+    @app.post("/cancel")
+    def cancel() -> None:
+        zeebe.client.sync.cancel_process("123")
+
+    @app.post("/cancel-later")
+    async def cancel_later(background: BackgroundTasks) -> None:
+        background.add_task(zeebe.client.cancel_process, "123")
+
+    with Harness(app) as h:
+        assert h.http.post("/cancel").status_code == 404
+        h.restart()
+        assert h.http.post("/cancel").status_code == 404
+        with pytest.raises(NotFound):  # The response has left by then.
+            h.http.post("/cancel-later")
