@@ -133,7 +133,7 @@ class JobRouter:
 
         Pass the handle to the client or the outbox in place of the id. Type checkers then know what goes in and comes
         out, and `fastapi-zeebe check` holds it against the models. Raises `ConfigurationError` if `input` is not a
-        pydantic model or a dataclass.
+        pydantic model, a dataclass or a `TypedDict`.
         """
         return self._declare_handle(ProcessHandle(id, input, result))
 

@@ -4,8 +4,8 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any, Generic, TypeAlias
 
-from pydantic import BaseModel
-from typing_extensions import TypeVar
+from pydantic import BaseModel, PydanticUserError, TypeAdapter
+from typing_extensions import TypeVar, is_typeddict
 
 from fastapi_zeebe._model.errors import ConfigurationError
 
@@ -19,7 +19,7 @@ class ProcessHandle(Generic[_Input, _Result]):
 
     Attributes:
         id: The process id in the BPMN model.
-        input: The model or dataclass whose fields are the variables of a start, or `None` for any variables.
+        input: The model, dataclass or `TypedDict` of the variables of a start, or `None` for any variables.
         result: The type that `start_process_and_wait` returns, or `None` for a `ProcessInstance`.
     """
 
@@ -37,7 +37,7 @@ class MessageHandle(Generic[_Input]):
 
     Attributes:
         name: The message's name in the BPMN model.
-        input: The model or dataclass whose fields are the message's variables, or `None` for any variables.
+        input: The model, dataclass or `TypedDict` of the message's variables, or `None` for any variables.
     """
 
     name: str
@@ -53,7 +53,7 @@ class DecisionHandle(Generic[_Input, _Result]):
 
     Attributes:
         id: The decision id in the DMN model.
-        input: The model or dataclass whose fields are the decision's inputs, or `None` for any variables.
+        input: The model, dataclass or `TypedDict` of the decision's inputs, or `None` for any variables.
         result: The type of the decision's output, such as `Score`, `int` or `list[str]`, or `None` for a `Decision`.
     """
 
@@ -74,5 +74,10 @@ def _check(kind: str, name: object, input_type: object) -> None:
     is_record = isinstance(input_type, type) and (
         issubclass(input_type, BaseModel) or dataclasses.is_dataclass(input_type)
     )
-    if input_type is not None and not is_record:
-        raise ConfigurationError(f"{kind} {name!r}: input must be a pydantic model class or a dataclass")
+    if is_typeddict(input_type):
+        try:
+            TypeAdapter(input_type)
+        except PydanticUserError as error:  # Such as for `typing.TypedDict` on Python 3.11.
+            raise ConfigurationError(f"{kind} {name!r}: pydantic cannot validate its input: {error.message}") from error
+    elif input_type is not None and not is_record:
+        raise ConfigurationError(f"{kind} {name!r}: input must be a pydantic model class, a dataclass or a TypedDict")

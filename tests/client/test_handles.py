@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 from decimal import Decimal
+from typing import Annotated
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, PlainSerializer
+from typing_extensions import TypedDict
 
 from fastapi_zeebe import ConfigurationError, InvalidVariables, JobRouter, Zeebe, ZeebeClient
 from tests.conformance.dmn import decisions, literal
@@ -80,6 +82,20 @@ async def test_another_payload_is_refused_before_it_is_sent(client, payload, pro
     with pytest.raises(InvalidVariables, match=problem):
         await client.start_process(claims, payload)
     assert await client.search_process_instances().first() is None
+
+
+async def test_a_typed_dict_is_validated_and_keeps_its_keys(client):
+    class Filed(TypedDict):
+        claimId: str
+        exact_amount: Annotated[Decimal, PlainSerializer(str)]
+        score: Score
+
+    filed = JobRouter().process("claim", input=Filed)
+    payload = {"claimId": "C1", "exact_amount": Decimal("1.10"), "score": Score(risk_level=1)}
+    status = await client.get_process((await client.start_process(filed, payload)).key)
+    assert status.variables == {"claimId": "C1", "exact_amount": "1.10", "score": {"riskLevel": 1}}
+    with pytest.raises(InvalidVariables, match="takes Filed: variable 'exact_amount' is missing"):
+        await client.start_process(filed, {"claimId": "C1"})
 
 
 async def test_a_handle_of_another_kind_is_refused(client):
