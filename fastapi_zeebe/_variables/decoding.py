@@ -16,6 +16,7 @@ from fastapi_zeebe._variables.schemas import (
     build_from_copy,
     has_apps_function,
     map_children,
+    members_of,
     named_fields,
     with_fields,
 )
@@ -24,7 +25,7 @@ from fastapi_zeebe._variables.validation import json_rules_differ, validate_as_j
 
 _MOST_PROBLEMS = 5
 # For these kinds, pydantic cannot read the engine's names by itself, or the screen does not look inside.
-_NEED_RESPELLING = ("union", "tagged-union", "json", "named-tuple", "call")
+_NEED_RESPELLING = ("tagged-union", "json", "named-tuple", "call")
 
 
 class Decoder:
@@ -95,6 +96,8 @@ class Decoder:
         """Whether something other than a field's own look-up reads the keys of a record's data."""
         is_apps_validator = node["type"] in ("function-before", "function-wrap") and has_apps_function(node)
         reads_data = is_apps_validator or node.get("custom_init") or node["type"] in _NEED_RESPELLING
+        if node["type"] == "union":  # Each member screens all the data, so nested unions would multiply the work.
+            reads_data = any(self.shape.holds(member, ("union",)) for member in members_of(node))
         return bool(reads_data) and self.shape.holds(node, (*RECORDS, "datetime"))
 
     @cached_property

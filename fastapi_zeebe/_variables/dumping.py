@@ -13,6 +13,7 @@ from fastapi_zeebe._variables.rewriting import NeedsCare, Rewriter
 from fastapi_zeebe._variables.schemas import Schema, Shape, build_from_copy
 
 _JSON_ALREADY = frozenset({str, int, float, bool, type(None), JsonText, FieldName})
+_MAPPINGS = (dict, Mapping)  # A check against an abstract class is slow, so it comes second.
 _MISMATCH = object()
 
 
@@ -56,10 +57,15 @@ class Dumper:
             return dump
         if type(dump) is Sealed:
             return self._as_json(dump.value)
-        if is_record(dump) and (dumper := dumper_of(type(dump), self._shape.camel)):
+        if type(dump) is not dict and is_record(dump) and (dumper := dumper_of(type(dump), self._shape.camel)):
             return self._as_json(dumper.dump_carefully(dump))
-        if isinstance(dump, Mapping):
-            return {tagged_names.get(key) or self._as_json(key): self._as_json(item) for key, item in dump.items()}
+        if isinstance(dump, _MAPPINGS):
+            return {
+                tagged_names.get(key) or self._as_json(key): item
+                if type(item) in _JSON_ALREADY
+                else self._as_json(item)
+                for key, item in dump.items()
+            }
         if is_safe_to_iterate(dump):
             return [self._as_json(item) for item in dump]
         if hasattr(type(dump), "__next__"):  # Pydantic would read it as a list.

@@ -7,15 +7,17 @@ keeps that type, so that each backend can write it in its own way.
 import dataclasses
 import re
 from collections.abc import Iterable, Mapping
+from datetime import date, datetime
 from decimal import Decimal
 from enum import Enum
-from itertools import islice
+from itertools import chain, islice
 from math import isfinite
 from operator import itemgetter
 from types import GenericAlias
 from typing import Any
+from uuid import UUID
 
-from pydantic_core import PydanticSerializationError
+from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from fastapi_zeebe._model.errors import InvalidVariables
 from fastapi_zeebe._model.names import to_camel
@@ -38,6 +40,7 @@ __all__ = ["MAX_DEPTH", "Encoder", "enum_value"]
 
 MAX_DEPTH = 100
 _LONG_LIST = 16
+_PLAIN = frozenset({str, int, float, dict, list})
 _TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
 # More items than fit in the engine's 4 MB. An iterator may have no end.
 _MOST_ITEMS = 2**21
@@ -125,7 +128,7 @@ class Encoder:
         """
         if depth > MAX_DEPTH:
             raise Refusal(_TOO_DEEP)
-        if is_dump and type(container) is list and len(container) >= _LONG_LIST and self._as_table(container, depth):
+        if type(container) is list and len(container) >= _LONG_LIST and self._all_at_once(container, depth, is_dump):
             return container
         items: Iterable[tuple[Any, Any]] = container.items() if type(container) is dict else enumerate(container)
         try:
@@ -152,19 +155,39 @@ class Encoder:
             raise
         return container
 
-    def _as_table(self, rows: list[Any], depth: int) -> bool:
-        """Encode a dump's list of like dicts column by column, which is faster. Returns false for any other list."""
-        if set(map(type, rows)) != {dict} or len(set(map(len, rows))) > 1 or depth >= MAX_DEPTH:
+    def _all_at_once(self, items: list[Any], depth: int, is_dump: bool) -> bool:
+        """Encode a list of like items with few Python calls, which is faster. Returns false for any other list."""
+        kinds = set(map(type, items))
+        if kinds == {Sealed}:
+            items[:] = self._list([item.value for item in items], depth)
+        elif kinds in ({UUID}, {date}) and depth:
+            items[:] = to_jsonable_python(items)
+        elif kinds == {datetime} and depth:  # Pydantic would write an offset of zero as Z.
+            items[:] = map(JSON_FORMS[datetime], items)
+        elif kinds == {dict}:
+            return self._as_table(items, depth, is_dump)
+        else:
+            return _is_fit_to_send(items, kinds)
+        return True
+
+    def _as_table(self, rows: list[Any], depth: int, is_dump: bool) -> bool:
+        """Encode a list of dicts column by column. Returns false if they do not all have the same plain keys."""
+        if len(set(map(len, rows))) > 1 or depth >= MAX_DEPTH:
             return False
+        if not is_dump:
+            keys = list(chain.from_iterable(rows))
+            if set(map(type, keys)) != {str} or not "".join(keys).isascii():
+                return False
+            rows[:] = map(dict.copy, rows)
         try:
             columns = {key: list(map(itemgetter(key), rows)) for key in rows[0]}
         except KeyError:
             return False
         for key, column in columns.items():
-            if _is_fit_to_send(column):
+            if _is_fit_to_send(column, set(map(type, column))):
                 continue
             try:
-                self._encode_items(column, depth + 1, True)
+                self._encode_items(column, depth + 1, is_dump)
             except Refusal as refusal:
                 refusal.path[-1:] = key, 0
                 raise
@@ -173,7 +196,7 @@ class Encoder:
         return True
 
     def _list(self, items: list[Any], depth: int) -> Any:
-        if len(items) > 1 and is_record(items[0]) and len(set(map(type, items))) == 1:
+        if len(items) > 1 and type(items[0]) not in _PLAIN and is_record(items[0]) and len(set(map(type, items))) == 1:
             # One dump of the whole list is much faster than one for each item.
             dumper = dumper_of(GenericAlias(list, type(items[0])), self.camel)
             if dumper is not None:
@@ -195,7 +218,9 @@ class Encoder:
         copy = {}
         # The `items` of Starlette's query parameters and forms have only the last value of a repeated key.
         for key, item in mapping.items() if type(mapping) is dict else getattr(mapping, "multi_items", mapping.items)():
-            if type(key) is not str or not key.isascii():
+            if type(key) is FieldName:
+                key = key.engine_name
+            elif type(key) is not str or not key.isascii():
                 key = field.engine_name if (field := tagged_names.get(key)) else self._key(key)
             if key in copy:
                 item = Refusal("two keys or fields have this name")
@@ -215,9 +240,8 @@ class Encoder:
         return str(encoded if type(encoded) is Decimal else scalar_as_json(encoded))
 
 
-def _is_fit_to_send(column: list[Any]) -> bool:
+def _is_fit_to_send(column: list[Any], kinds: set[type]) -> bool:
     """Whether the values are all of one of JSON's simple types, and none of them would be refused."""
-    kinds = set(map(type, column))
     if kinds == {str}:
         text = "".join(column)
         return text.isascii() or text.isprintable()

@@ -71,7 +71,23 @@ class Rewriter:
 
     def rewrite(self, schema: Schema, config: Schema) -> Schema:
         """`config` is that of the nearest model around the schema."""
-        config = schema.get("config", config)
+        try:
+            return self._rewrite(schema, schema.get("config", config))
+        except NeedsCare:
+            if not self._can_be_careful_alone(schema):
+                raise
+            return Rewriter(self._shape, self._as_json, careful=True).rewrite(schema, config)
+
+    def _can_be_careful_alone(self, schema: Schema) -> bool:
+        """Whether the quick copy may have a careful part for this class, so that the rest of the type stays quick.
+
+        A reference would lead back into the quick copy, and an iterator would be empty for a second try.
+        """
+        has_references = self._shape.root["type"] == "definitions"
+        may_hold_iterator = self._shape.holds(schema, (*_UNTYPED, "generator"))
+        return schema["type"] in _CLASSES and not has_references and not may_hold_iterator
+
+    def _rewrite(self, schema: Schema, config: Schema) -> Schema:
         bare = {key: value for key, value in schema.items() if key not in ("ref", "serialization")}
         if serializer := schema.get("serialization"):
             copy = self._with_serializer(bare, serializer, config)
@@ -376,6 +392,8 @@ def _whole(cls: type, sent: dict[str, str], is_polymorphic: bool, value: Any, ha
         raise PydanticSerializationUnexpectedValue(_OTHER_TYPE)
     if is_polymorphic and type(value) is not cls:
         return Sealed(value)
+    if not sent or sent.keys() <= vars(value).keys():
+        return Sealed(handler(value))
     for name, engine_name in sent.items():
         if name not in vars(value):
             with suppress(Exception):  # It is refused just below.

@@ -97,6 +97,11 @@ def with_fields(record: Schema, fields: dict[str, Schema]) -> dict[str, Any]:
     return {**record, "fields": fields if isinstance(record["fields"], dict) else list(fields.values())}
 
 
+def members_of(union: Schema) -> list[Schema]:
+    """The members of a union that has no discriminator, without their labels."""
+    return [choice[0] if isinstance(choice, tuple) else choice for choice in union["choices"]]
+
+
 def paths_of(alias: Any) -> list[list[Any]]:
     """An alias or a discriminator as a list of paths. It may be a name, a path, or a choice of paths."""
     return [[alias]] if isinstance(alias, str) else alias if isinstance(alias[0], list) else [alias]

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from itertools import chain
 from typing import Any, TypeAlias
 
-from fastapi_zeebe._variables.schemas import RECORDS, Schema, Shape
+from fastapi_zeebe._variables.schemas import RECORDS, Schema, Shape, members_of
 
 # Given all the values at one place in the type, says whether any of them needs the respeller.
 Screen: TypeAlias = Callable[[list[Any]], bool]
@@ -30,6 +30,9 @@ def screen_for(shape: Shape) -> Screen:
             return for_record(schema)
         if schema["type"] == "datetime":
             return _names_a_zone
+        if schema["type"] == "union":
+            members = list(filter(None, map(compile_screen, members_of(schema))))
+            return (lambda values: any(screen(values) for screen in members)) if members else None
         if (items := schema.get("values_schema") or schema.get("items_schema")) is None:
             return compile_screen(shape.inner(schema))
         screens = list(filter(None, map(compile_screen, items if isinstance(items, list) else [items])))

@@ -623,3 +623,52 @@ def test_a_parameter_with_a_choice_of_names_stops_start_up():
 
     with pytest.raises(ConfigurationError, match="'count' is one variable, of one name"):
         run(handler)
+
+
+ITEMS = [
+    uuid.UUID(int=7),
+    date(33, 1, 2),
+    datetime(2027, 1, 2, tzinfo=UTC),
+    {"on": date(2027, 1, 2), "prices": [Decimal("1.5")], "line": Line(unit_price=1)},
+    {1: "a"},
+    {True: "a"},
+    {"ключ": {"a": None}},
+    {},
+    {"a": {"b": math.nan}},
+    {"a": SecretStr("x")},
+    2**63,
+    "\ud800",
+    Line(unit_price=1),
+]
+
+
+@pytest.mark.parametrize("item", ITEMS, ids=range(len(ITEMS)))
+@pytest.mark.parametrize("in_a_model", [False, True])
+def test_a_long_list_is_sent_or_refused_as_a_short_one_is(item, in_a_model):
+    class Row(BaseModel):
+        any_value: Any
+
+    def outcome_for(count):
+        return run(lambda: {"rows": [Row(any_value=item) if in_a_model else item] * count})
+
+    before = repr(item)
+    short, long = outcome_for(1), outcome_for(40)
+    assert (long.status, long.message, repr(item)) == (short.status, short.message, before)
+    assert not short.completed or long.variables["rows"] == short.variables["rows"] * 40
+
+
+def test_a_long_list_of_dicts_that_hold_themselves_is_refused():
+    row = {}
+    row["left"] = row["right"] = row
+    assert "nested more than 100" in run(lambda: {"rows": [row] * 40}).message
+
+
+def test_pythons_spelling_inside_a_union_is_an_incident():
+    class Gift(BaseModel):
+        gift_note: str | None = None
+
+    def handler(items: list[Line | Gift]):
+        return {"kinds": [type(item).__name__ for item in items]}
+
+    assert run(handler, {"items": [{"unitPrice": 1}, {"giftNote": "a"}]}).variables == {"kinds": ["Line", "Gift"]}
+    assert "giftNote" in run(handler, {"items": [{"gift_note": "a"}]}).message
