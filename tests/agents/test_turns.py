@@ -82,6 +82,8 @@ def test_calls_with_the_same_id_or_none_keep_their_own_results(zeebe, harness):
         ("weather", '{"city": ', "not valid JSON"),
         pytest.param("weather", "[" * 10_000, "not valid JSON", id="deep"),
         ("weather", '["Oslo"]', "must be a JSON object"),
+        ("weather", {"city": "Oslo", "days": 10**30}, "beyond 64 bits"),
+        ("weather", '{"city": "Oslo", "days": 1e999}', "infinity"),
     ],
 )
 @pytest.mark.parametrize("beside", [[], [ROME]])

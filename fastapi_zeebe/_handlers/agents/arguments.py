@@ -8,8 +8,9 @@ from jsonschema import Draft202012Validator, FormatChecker
 from pydantic_core import from_json, to_json
 from referencing import Registry
 
-from fastapi_zeebe._handlers.agents.definitions import ToolDefinition
+from fastapi_zeebe._handlers.agents.definitions import TOOL_CALL, ToolDefinition
 from fastapi_zeebe._model.errors import InvalidVariables
+from fastapi_zeebe._variables.encoding import Encoder
 
 _MAX_PROBLEMS = 5
 _MAX_PROBLEM_LENGTH = 300
@@ -32,6 +33,10 @@ def validated_arguments(tool: ToolDefinition, given: Mapping[str, Any] | str | N
         raise BadArguments(f"The arguments are not valid JSON: {error}") from None
     if not isinstance(arguments, dict):
         raise BadArguments("The arguments must be a JSON object.")
+    try:
+        Encoder(camel=False).variables(arguments, name=TOOL_CALL)
+    except InvalidVariables as error:  # Valid JSON that the engine cannot hold, such as a number of 30 digits.
+        raise BadArguments(f"Invalid arguments: {error}") from None
     schema = tool.parameters | {"additionalProperties": False}
     required = tool.parameters["required"]
     # Models often write null for an optional parameter that they mean to leave out.
