@@ -68,7 +68,7 @@ class DecisionHandle(Generic[_Input, _Result]):
 Handle: TypeAlias = ProcessHandle[Any, Any] | MessageHandle[Any] | DecisionHandle[Any, Any]
 
 
-def _check(kind: str, name: object, input_type: object) -> None:
+def _check(kind: str, name: object, input_type: Any) -> None:
     if not isinstance(name, str) or not name.strip():
         raise ConfigurationError(f'a {kind} handle needs the name that the model uses: zeebe.{kind}("name", ...)')
     is_record = isinstance(input_type, type) and (

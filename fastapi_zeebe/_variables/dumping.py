@@ -60,12 +60,7 @@ class Dumper:
         if type(dump) is not dict and is_record(dump) and (dumper := dumper_of(type(dump), self._shape.camel)):
             return self._as_json(dumper.dump_carefully(dump))
         if isinstance(dump, _MAPPINGS):
-            return {
-                tagged_names.get(key) or self._as_json(key): item
-                if type(item) in _JSON_ALREADY
-                else self._as_json(item)
-                for key, item in dump.items()
-            }
+            return {tagged_names.get(key) or self._as_json(key): self._as_json(item) for key, item in dump.items()}
         if is_safe_to_iterate(dump):
             return [self._as_json(item) for item in dump]
         if hasattr(type(dump), "__next__"):  # Pydantic would read it as a list.
