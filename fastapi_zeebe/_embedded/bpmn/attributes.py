@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from xml.etree.ElementTree import Element as Node
 
 from fastapi_zeebe._embedded.bpmn.model import TASK_LISTENER_EVENTS, Problem
-from fastapi_zeebe._embedded.bpmn.schema import BPMN, ZEEBE, is_true, walk_with_ids
+from fastapi_zeebe._embedded.bpmn.schema import BPMN, EXTENSIONS, ZEEBE, find_all, is_true, walk_with_ids
 from fastapi_zeebe._embedded.feel import FeelSyntaxError, parse
 
 Check = Callable[[str], str | None]
@@ -151,8 +151,18 @@ def attribute_problems(root: Node) -> Iterator[Problem]:
         if top.tag == BPMN + "process" and not is_true(top, "isExecutable", default=False):
             continue
         for node, element_id in walk_with_ids(top):
-            for rule in (_values, _repeated_extensions, _RULES.get(node.tag)):
-                yield from (Problem(element_id, reason) for reason in (rule(node) if rule else ()))
+            for rule in _rules_for(node):
+                for reason in rule(node):
+                    yield Problem(element_id, reason)
+
+
+def _rules_for(node: Node) -> Iterator[Callable[[Node], Iterator[str]]]:
+    if node.tag in _ATTRIBUTES or node.tag in _TEXTS:
+        yield _values
+    if node.find(EXTENSIONS) is not None:
+        yield _repeated_extensions
+    if node.tag in _RULES:
+        yield _RULES[node.tag]
 
 
 def _name(node: Node) -> str:
@@ -170,9 +180,9 @@ def _values(node: Node) -> Iterator[str]:
 
 
 def _repeated_extensions(node: Node) -> Iterator[str]:
-    counts = Counter(child.tag for child in node.iterfind(f"{BPMN}extensionElements/*"))
+    tags = [extension.tag for extension in find_all(node, EXTENSIONS, "*")]
     for name in (*_ONCE_ON_ANY_NODE, *_ONCE.get(_name(node), ())):
-        if counts[ZEEBE + name] > 1:
+        if tags.count(ZEEBE + name) > 1:
             yield f"it has more than one zeebe:{name}"
 
 
@@ -199,7 +209,7 @@ def _output_collection(node: Node) -> Iterator[str]:
 
 def _form(extensions: Node) -> Iterator[str]:
     alternative = "formKey" if extensions.find(ZEEBE + "userTask") is None else "externalReference"
-    for form in extensions.iterfind(ZEEBE + "formDefinition"):
+    for form in extensions.findall(ZEEBE + "formDefinition"):
         if bool(form.get("formId", "").strip()) == bool(form.get(alternative, "").strip()):
             yield f"its zeebe:formDefinition must have exactly one of formId and {alternative}"
 
@@ -211,12 +221,12 @@ def _ad_hoc_condition(node: Node) -> Iterator[str]:
 
 
 def _flow_listeners(node: Node) -> Iterator[str]:
-    if node.find(f"{BPMN}extensionElements/{ZEEBE}executionListeners/{ZEEBE}executionListener") is not None:
+    if find_all(node, EXTENSIONS, ZEEBE + "executionListeners", ZEEBE + "executionListener"):
         yield "a sequence flow cannot have execution listeners"
 
 
 def _wait_for_completion(node: Node) -> Iterator[str]:
-    for definition in node.iterfind(BPMN + "compensateEventDefinition"):
+    for definition in node.findall(BPMN + "compensateEventDefinition"):
         if definition.get("waitForCompletion", "true") != "true":
             yield "waitForCompletion must be true or absent"
 
@@ -226,7 +236,7 @@ _RULES: dict[str, Callable[[Node], Iterator[str]]] = {
     **{ZEEBE + name: _version_tag for name in ("calledElement", "calledDecision", "formDefinition")},
     **{ZEEBE + name: _output_collection for name in ("loopCharacteristics", "adHoc")},
     **{BPMN + name: _wait_for_completion for name in ("intermediateThrowEvent", "endEvent")},
-    BPMN + "extensionElements": _form,
+    EXTENSIONS: _form,
     BPMN + "adHocSubProcess": _ad_hoc_condition,
     BPMN + "sequenceFlow": _flow_listeners,
 }

@@ -5,6 +5,7 @@ Zeebe checks the whole file against the schema, including processes that are not
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import pairwise
 from xml.etree.ElementTree import Element as Node
 
@@ -12,12 +13,15 @@ from fastapi_zeebe._embedded.bpmn.model import Problem
 
 BPMN = "{http://www.omg.org/spec/BPMN/20100524/MODEL}"
 ZEEBE = "{http://camunda.org/schema/zeebe/1.0}"
+EXTENSIONS = BPMN + "extensionElements"
 
 _NEVER_EMPTY = {"id", "default", "associationDirection", "{http://www.w3.org/2001/XMLSchema-instance}type"}
 _BOOLEANS = {
     *("isExecutable", "isClosed", "isSequential", "isInterrupting", "isForCompensation", "parallelMultiple"),
     *("cancelActivity", "cancelRemainingInstances", "triggeredByEvent", "instantiate", "waitForCompletion"),
 }
+# These have an id too, but it is the element around them that the user sees in the diagram.
+_NOT_DRAWN = ("EventDefinition", "LoopCharacteristics")
 # The order of an element's children, by the endings of their tags.
 _CHILD_ORDER = (
     ("documentation",),
@@ -37,16 +41,25 @@ def is_true(node: Node, attribute: str, *, default: bool) -> bool:
     return default if value is None else value.strip() in ("true", "1")
 
 
+def find_all(node: Node, *path: str) -> list[Node]:
+    """The elements at a path of tags, in which `*` is any tag. ElementTree's own paths take several times as long."""
+    found = [node]
+    for tag in path:
+        found = [child for parent in found for child in (parent if tag == "*" else parent.findall(tag))]
+    return found
+
+
 def walk_with_ids(top: Node) -> Iterator[tuple[Node, str | None]]:
     """Each XML element in document order, with the id of the diagram's element that it belongs to."""
     stack: list[tuple[Node, str | None]] = [(top, None)]
     while stack:
         node, outer_id = stack.pop()
-        # An event definition has an id too, but it is the event that the user sees in the diagram.
-        is_drawn = node.tag.startswith(BPMN) and not node.tag.endswith(("EventDefinition", "LoopCharacteristics"))
-        element_id = (node.get("id") if is_drawn else None) or outer_id
+        element_id = node.get("id")
+        if not element_id or not node.tag.startswith(BPMN) or node.tag.endswith(_NOT_DRAWN):
+            element_id = outer_id
         yield node, element_id
-        stack += [(child, element_id) for child in reversed(node) if child.tag.startswith((BPMN, ZEEBE))]
+        if len(node):
+            stack += [(child, element_id) for child in reversed(node) if child.tag.startswith((BPMN, ZEEBE))]
 
 
 def schema_problems(root: Node) -> Iterator[Problem]:
@@ -56,7 +69,10 @@ def schema_problems(root: Node) -> Iterator[Problem]:
             yield Problem(element_id, "the id is used more than once")
     flow_ids = {node.get("id") for node, _ in nodes if node.tag == BPMN + "sequenceFlow"}
     for node, element_id in nodes:
-        yield from (Problem(element_id, reason) for reason in (*_bad_values(node, flow_ids), *_bad_order(node)))
+        for reason in _bad_values(node, flow_ids):
+            yield Problem(element_id, reason)
+        for reason in _bad_order(node) if len(node) > 1 else ():
+            yield Problem(element_id, reason)
 
 
 def _bad_values(node: Node, flow_ids: set[str | None]) -> Iterator[str]:
@@ -71,8 +87,16 @@ def _bad_values(node: Node, flow_ids: set[str | None]) -> Iterator[str]:
 
 
 def _bad_order(node: Node) -> Iterator[str]:
-    tags = [child.tag.removeprefix(BPMN) for child in node if child.tag.startswith(BPMN)]
-    ranked = [(rank, tag) for tag in tags for rank, endings in enumerate(_CHILD_ORDER) if tag.endswith(endings)]
-    for (rank, tag), (next_rank, next_tag) in pairwise(ranked):
+    ranked = filter(None, [_ranked(child.tag) for child in node])
+    for (rank, name), (next_rank, next_name) in pairwise(ranked):
         if next_rank < rank:
-            yield f"BPMN's schema requires its {next_tag} to come before its {tag}"
+            yield f"BPMN's schema requires its {next_name} to come before its {name}"
+
+
+@lru_cache(maxsize=256)
+def _ranked(tag: str) -> tuple[int, str] | None:
+    """A tag's place in `_CHILD_ORDER` and its local name, if it has a place."""
+    for rank, endings in enumerate(_CHILD_ORDER):
+        if tag.startswith(BPMN) and tag.endswith(endings):
+            return rank, tag.removeprefix(BPMN)
+    return None

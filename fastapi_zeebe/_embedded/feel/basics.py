@@ -56,7 +56,8 @@ def _context(compile: Compiler, *nodes: Node) -> Code:
     earlier: set[str] = set()
     for node in nodes:
         key, value = node.children
-        entries.append((str(key), compile.binding(earlier & names_in(value))(value)))
+        inner = compile.binding(earlier & names_in(value)) if earlier else compile
+        entries.append((str(key), inner(value)))
         earlier.add(str(key))
     return context_of(entries)
 

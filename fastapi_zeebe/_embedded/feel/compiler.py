@@ -35,7 +35,8 @@ class Compiler:
     def __call__(self, node: Node) -> Code:
         if self.depth >= MAX_NESTING:
             raise FeelSyntaxError(f"the expression is nested deeper than the limit of {MAX_NESTING} levels")
-        return _RULES[node.data](replace(self, depth=self.depth + 1), *node.children)
+        deeper = Compiler(self.bound, self.in_filter, self.depth + 1, self.names, self.names_outside_filters)
+        return _RULES[node.data](deeper, *node.children)
 
     def binding(self, names: Iterable[str]) -> "Compiler":
         return replace(self, bound=self.bound.union(names))

@@ -6,6 +6,7 @@ these cases from the previous token and the open brackets, which keeps the gramm
 
 import re
 from dataclasses import dataclass
+from functools import cache
 
 from lark import Token
 
@@ -74,6 +75,11 @@ _PATTERNS = {
 }
 
 
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(_PATTERNS[pattern], re.DOTALL)
+
+
 def syntax_error(source: str, position: int, problem: str | None = None) -> FeelSyntaxError:
     line, column = source.count("\n", 0, position) + 1, position - source.rfind("\n", 0, position)
     rest = source[position : position + 20]
@@ -122,7 +128,7 @@ class Lexer:
         return self._tokens
 
     def _match(self, pattern: str) -> re.Match[str] | None:
-        return re.compile(_PATTERNS[pattern], re.DOTALL).match(self._source, self._position)
+        return _compiled(pattern).match(self._source, self._position)
 
     def _skip_blanks(self) -> int:
         if blank := self._match("blank"):
