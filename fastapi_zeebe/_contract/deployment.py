@@ -15,7 +15,6 @@ from fastapi_zeebe._contract.models import Models
 from fastapi_zeebe._contract.spelling import nearest
 from fastapi_zeebe._embedded.engine import Engine
 from fastapi_zeebe._embedded.engine.errors import DeploymentRefused
-from fastapi_zeebe._embedded.engine.resources import read_resource
 
 
 def invalid_models(models: Models, deployments: Sequence[Sequence[Path]]) -> Iterator[Finding]:
@@ -23,11 +22,11 @@ def invalid_models(models: Models, deployments: Sequence[Sequence[Path]]) -> Ite
     # A drawing, or a model for Camunda 7, is a fault only once it is deployed.
     skipped = {model.name for model in models.models if is_for_camunda_7(model) or not model.executable_processes}
     skipped.update(str(path) for paths in deployments for path in paths)
-    problems = []
+    problems, repository = [], Engine().runtime.repository
     for path in models.files:
         try:
             if str(path) not in skipped:
-                read_resource(str(path), path.read_bytes())
+                repository.check(str(path), path.read_bytes())
         except DeploymentRefused as refusal:
             problems += refusal.problems
     for paths in deployments:
@@ -36,7 +35,9 @@ def invalid_models(models: Models, deployments: Sequence[Sequence[Path]]) -> Ite
         except DeploymentRefused as refusal:
             problems += refusal.problems
     for file, problem in problems:
-        if not problem.zeebe_accepts:
+        # A start event may read a cluster variable, which only the cluster knows.
+        needs_cluster = "camunda.vars" in problem.reason and problem.reason.startswith("Expected result")
+        if not problem.zeebe_accepts and not needs_cluster:
             name, message = problem.element_id or Path(file).name, f"the engine would refuse it: {problem.reason}"
             yield Finding(kind="invalid-model", file=file, element_id=problem.element_id, name=name, message=message)
 

@@ -81,7 +81,9 @@ def test_error_from_an_event_sub_process_is_not_caught_by_it_again(cluster):
 @follows("error-events")
 def test_error_crosses_a_call_activity(cluster):
     cluster.deploy(process("child", service_task("a")))
-    instance = cluster.run(call_activity("call", "child", boundaries=[boundary("on", error("X"))]))
+    instance = cluster.run(
+        call_activity("call", "child", boundaries=[boundary("on", error("X"), outputs={"why": "=why"})])
+    )
     cluster.job("a").throw("X", variables={"why": "late"})
     instance.completes().passed("on").cut_short("call").has(why="late").child().is_in("TERMINATED")
 

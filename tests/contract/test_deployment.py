@@ -7,6 +7,7 @@ import pytest
 
 from fastapi_zeebe._app.inspection import findings_for
 from tests.contract.support import CAMUNDA_7, app_of, findings
+from tests.contract.variables import sets
 from tests.support import bpmn as b
 
 pytestmark = pytest.mark.usefixtures("in_empty_folder")
@@ -31,14 +32,28 @@ def check_folder(files, *, deployed=False, **settings):
         b.process("p", b.script_task("x", "=1 +")),
         b.process("p", b.catch_event("x", b.message("paid"))),
         b.process("p", b.catch_event("x", b.timer("soon"))),
+        b.process("p", b.start_event("x", b.message("=name"))),
         b.process("p", b.task("x")).replace('targetRef="p-end"', 'targetRef="nowhere"'),
     ],
-    ids=["no job type", "bad FEEL", "no correlation key", "bad timer", "dangling flow"],
+    ids=["no job type", "bad FEEL", "no correlation key", "bad timer", "variable in a start event", "dangling flow"],
 )
 def test_what_the_engine_refuses_is_a_finding(model):
     results = findings({}, model)
     assert {(finding.kind, finding.file) for finding in results} == {("invalid-model", "0.bpmn")}
     assert results[0].element_id in ("x", "p-flow-2")
+
+
+def test_start_event_may_read_a_cluster_variable():
+    assert findings({}, b.process("p", b.start_event("x", b.timer(cycle="=camunda.vars.env.cycle")))) == []
+
+
+def test_mapping_that_zeebe_ignores_reads_nothing():
+    def misspelt(reader):
+        return findings({"charge": sets("paymentId")}, b.process("p", b.service_task("charge"), reader))
+
+    outputs = {"receipt": "=paymentID"}
+    assert [finding.kind for finding in misspelt(b.sub_process("x", outputs=outputs))] == ["misspelt-variable"]
+    assert misspelt(b.task("x", outputs=outputs)) == []
 
 
 def test_every_problem_of_a_file_is_reported():

@@ -151,7 +151,7 @@ def test_listeners_run_in_turn(event):
         lambda **options: b.user_task("x", assignee="=paymentID", **options),
         lambda **options: b.user_task("x", priority="=paymentID", **options),
         lambda **options: b.user_task("host", boundaries=[b.boundary("x", b.timer("=paymentID"))], **options),
-        lambda inputs: b.task("x", inputs=inputs | {"copy": "=paymentID"}),
+        lambda inputs: b.user_task("x", inputs=inputs | {"copy": "=paymentID"}),
     ],
 )
 def test_an_elements_expressions_see_its_input_mappings(build):

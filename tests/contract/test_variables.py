@@ -84,11 +84,11 @@ def test_names_that_only_look_alike_are_two_variables(one, other):
     ("element", "at"),
     [
         (decide("=is_paid and true"), "gate"),
-        (b.task("x", inputs={"y": "=is_paid"}), "x"),
+        (b.user_task("x", inputs={"y": "=is_paid"}), "x"),
         (b.catch_event("x", b.message("m", "=is_paid")), "x"),
         (b.task("x", loop=b.multi_instance("=is_paid")), "x"),
         (b.script_task("x", "=not(is_paid)"), "x"),
-        (b.sub_process("s", b.task("x", inputs={"y": "=is_paid"})), "x"),
+        (b.sub_process("s", b.user_task("x", inputs={"y": "=is_paid"})), "x"),
         (b.event_sub_process("e", b.start_event("on", b.timer("PT1H")), decide("=is_paid")), "gate"),
     ],
 )

@@ -180,6 +180,9 @@ class Element:
     headers: dict[str, str] = field(default_factory=dict)
     properties: dict[str, str] = field(default_factory=dict)
     inputs: list[VariableMapping] = field(default_factory=list)
+    """Only those that Zeebe applies, as with `outputs` and `execution_listeners`."""
+    ignored_inputs: list[VariableMapping] = field(default_factory=list)
+    """An ad-hoc sub-process still reads the `fromAi()` parameters in these."""
     outputs: list[VariableMapping] = field(default_factory=list)
     execution_listeners: list[Listener] = field(default_factory=list)
     task_listeners: list[Listener] = field(default_factory=list)
@@ -220,13 +223,16 @@ class Element:
         return self.event.kind is EventKind.MESSAGE and self.kind in (Kind.INTERMEDIATE_THROW_EVENT, Kind.END_EVENT)
 
     @property
+    def follows_event_gateway(self) -> bool:
+        return any(flow.source.kind is Kind.EVENT_BASED_GATEWAY for flow in self.incoming)
+
+    @property
     def applies_inputs(self) -> bool:
         """False where Zeebe deploys input mappings and then ignores them."""
         if self.kind in (Kind.INTERMEDIATE_THROW_EVENT, Kind.END_EVENT):
             return self.event.kind in (EventKind.MESSAGE, EventKind.SIGNAL)
         if self.kind is Kind.INTERMEDIATE_CATCH_EVENT:
-            after_gateway = any(flow.source.kind is Kind.EVENT_BASED_GATEWAY for flow in self.incoming)
-            return self.event.kind is not EventKind.LINK and not after_gateway
+            return self.event.kind is not EventKind.LINK and not self.follows_event_gateway
         return self.applies_outputs and self.kind not in (Kind.START_EVENT, Kind.BOUNDARY_EVENT)
 
     @property

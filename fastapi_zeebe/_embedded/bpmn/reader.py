@@ -21,7 +21,7 @@ from fastapi_zeebe._embedded.bpmn.model import (
     Problem,
     VariableMapping,
 )
-from fastapi_zeebe._embedded.bpmn.schema import BPMN, ZEEBE, is_true, schema_problems
+from fastapi_zeebe._embedded.bpmn.schema import BPMN, EXTENSIONS, ZEEBE, find_all, is_true, schema_problems
 
 MAX_MODEL_BYTES = 4 * 1024 * 1024
 MAX_NESTING = 100
@@ -95,9 +95,9 @@ def _parse(content: bytes, name: str) -> Node:
     level = [root]
     for _ in range(MAX_NESTING):
         level = [child for node in level for child in node]
-    if level:
-        raise _unreadable(name, f"the XML is nested deeper than the limit of {MAX_NESTING} levels")
-    return root
+        if not level:
+            return root
+    raise _unreadable(name, f"the XML is nested deeper than the limit of {MAX_NESTING} levels")
 
 
 def _unreadable(name: str, reason: str) -> BpmnModelError:
@@ -120,8 +120,9 @@ def _reference(node: Node, attribute: str) -> str:
     return node.get(attribute, "").rpartition(":")[2]
 
 
-def _extensions(node: Node, path: str) -> list[Node]:
-    return node.findall(f"{BPMN}extensionElements/" + "/".join(ZEEBE + step for step in path.split("/")))
+def _extensions(node: Node, *names: str) -> list[Node]:
+    """The `zeebe:` elements at a path of local names in a node's extension elements."""
+    return find_all(node, EXTENSIONS, *[ZEEBE + name for name in names])
 
 
 def _headers(nodes: list[Node]) -> dict[str, str]:
@@ -134,7 +135,7 @@ def _mappings(nodes: list[Node]) -> list[VariableMapping]:
 
 
 def _listener(node: Node) -> Listener:
-    headers = _headers(node.findall(f"{ZEEBE}taskHeaders/{ZEEBE}header"))
+    headers = _headers(find_all(node, ZEEBE + "taskHeaders", ZEEBE + "header"))
     event = node.get("eventType", "")
     if node.tag == ZEEBE + "taskListener":
         event = TASK_LISTENER_EVENTS.get(event, event)
@@ -176,6 +177,7 @@ class _Reader:
             self._note(node, "the model is made for Camunda 7, not Camunda 8", self.camunda_7_hints)
         process = self._element(node, Kind.PROCESS, None)
         process.executable = self._executable
+        self._drop_what_zeebe_ignores(node, process)
         return process
 
     def _note(self, node: Node, reason: str, notes: list[Problem] | None = None) -> None:
@@ -212,29 +214,34 @@ class _Reader:
         return element
 
     def _read_extensions(self, node: Node, element: Element) -> None:
-        element.extensions = {child.tag.removeprefix(ZEEBE): child.attrib for child in _extensions(node, "*")}
-        if not element.extensions:
+        extensions = [child for child in find_all(node, EXTENSIONS, "*") if child.tag.startswith(ZEEBE)]
+        if not extensions:
             return
+        element.extensions = {extension.tag.removeprefix(ZEEBE): extension.attrib for extension in extensions}
+
+        def entries(group: str, name: str) -> list[Node]:
+            return _extensions(node, group, name) if group in element.extensions else []
+
         # Zeebe deploys a task definition that is left over on any other element, and makes no job of it.
         if "taskDefinition" in element.extensions and (element.throws_message or element.kind in _MAY_BE_JOBS):
             element.job_type = element.setting("taskDefinition", "type")
             element.retries = element.setting("taskDefinition", "retries")
-        element.headers = _headers(_extensions(node, "taskHeaders/header"))
-        element.linked_resources = [link.attrib for link in _extensions(node, "linkedResources/linkedResource")]
+        element.headers = _headers(entries("taskHeaders", "header"))
+        element.linked_resources = [link.attrib for link in entries("linkedResources", "linkedResource")]
         element.properties = {
             found.attrib["name"]: found.get("value", "")
-            for found in _extensions(node, "properties/property")
+            for found in entries("properties", "property")
             if found.get("name")
         }
-        element.inputs = _mappings(_extensions(node, "ioMapping/input"))
-        element.outputs = _mappings(_extensions(node, "ioMapping/output"))
-        element.execution_listeners = [*map(_listener, _extensions(node, "executionListeners/executionListener"))]
-        element.task_listeners = [*map(_listener, _extensions(node, "taskListeners/taskListener"))]
+        element.inputs = _mappings(entries("ioMapping", "input"))
+        element.outputs = _mappings(entries("ioMapping", "output"))
+        element.execution_listeners = [*map(_listener, entries("executionListeners", "executionListener"))]
+        element.task_listeners = [*map(_listener, entries("taskListeners", "taskListener"))]
 
     def _read_camunda_7(self, node: Node, element: Element) -> None:
         holders = [node, *(child for child in node if child.tag in _EVENT_KINDS or "Loop" in child.tag)]
         names = [name for holder in holders for name in holder.attrib]
-        names += [extension.tag for extension in node.iterfind(f"{BPMN}extensionElements/*")]
+        names += [extension.tag for extension in find_all(node, EXTENSIONS, "*")]
         if used := sorted(_CAMUNDA_7_BEHAVIOUR.intersection(names)):
             hint = f"camunda:{used[0].removeprefix(_CAMUNDA_7)} is made for Camunda 7, and Camunda 8 ignores it"
             self._note(node, hint, self.camunda_7_hints)
@@ -263,14 +270,24 @@ class _Reader:
         }
         for element, child in nodes.items():
             self._find_default_flow(child, element)
-            if element.inputs and not element.applies_inputs:
-                self._note(child, "Zeebe ignores the input mappings of such an element", self.warnings)
-            if element.outputs and not element.applies_outputs:
-                self._note(child, "Zeebe ignores the output mappings of such an element", self.warnings)
+            self._drop_what_zeebe_ignores(child, element)
             if element.kind is Kind.BOUNDARY_EVENT:
                 self._attach(child, element, by_id)
             elif element.kind is Kind.INTERMEDIATE_THROW_EVENT and element.event.kind is EventKind.LINK:
                 element.link_target = links.get(element.event.name)
+
+    def _drop_what_zeebe_ignores(self, node: Node, element: Element) -> None:
+        """So the engine, the check and the scaffold all see only what has an effect."""
+        if element.inputs and not element.applies_inputs:
+            element.inputs, element.ignored_inputs = [], element.inputs
+            self._note(node, "Zeebe ignores the input mappings of such an element", self.warnings)
+        if element.outputs and not element.applies_outputs:
+            element.outputs = []
+            self._note(node, "Zeebe ignores the output mappings of such an element", self.warnings)
+        listeners = element.execution_listeners
+        if any(listener.event_type == "start" for listener in listeners) and element.follows_event_gateway:
+            element.execution_listeners = [listener for listener in listeners if listener.event_type != "start"]
+            self._note(node, "Zeebe ignores the start listeners of an event after a gateway", self.warnings)
 
     def _connect(self, node: Node, by_id: dict[str, Element]) -> None:
         source, target = by_id.get(_reference(node, "sourceRef")), by_id.get(_reference(node, "targetRef"))

@@ -4,7 +4,6 @@ A rule takes an element and yields a reason for each way in which the element br
 """
 
 import re
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
 from fastapi_zeebe._embedded.bpmn.attributes import attribute_problems
@@ -60,7 +59,7 @@ def check_deployable(model: Model, minor_version: int, more_rules: Iterable[Rule
             problems += [Problem(element.id, reason) for reason in _depends_on_version(element, minor_version)]
             problems += [Problem(element.id, reason, zeebe_accepts=True) for reason in _not_implemented(element)]
             problems += _flow_problems(element)
-    problems += loop_problems(model)
+    problems += [*_problems_of_other_pools(model), *loop_problems(model)]
     if any(not problem.zeebe_accepts for problem in problems):
         problems = [*model.camunda_7_hints, *problems]
     if problems:
@@ -72,7 +71,10 @@ def _label(kind: Kind) -> str:
 
 
 def _repeated(values: Iterable[str]) -> list[str]:
-    return [value for value, count in Counter(values).items() if count > 1]
+    is_repeated: dict[str, bool] = {}
+    for value in values:
+        is_repeated[value] = value in is_repeated
+    return [value for value in is_repeated if is_repeated[value]]
 
 
 def _shared_start_messages(model: Model) -> Iterator[Problem]:
@@ -83,6 +85,15 @@ def _shared_start_messages(model: Model) -> Iterator[Problem]:
     for reference in _repeated(element.event.reference for element in users):
         if reference not in used_elsewhere:
             yield Problem(reference, "a message cannot be used by more than one start event")
+
+
+def _problems_of_other_pools(model: Model) -> Iterator[Problem]:
+    """Zeebe skips a process that is not executable, but not the messages and signals that it refers to."""
+    for process in model.processes:
+        for element in () if process.executable else process.walk():
+            if element.event.reference and element.event.kind in (_MESSAGE, _SIGNAL):
+                for reason in _BY_EVENT[element.event.kind](element):
+                    yield Problem(element.id, f"{reason}, even though its process is not executable")
 
 
 def _flow_problems(element: Element) -> Iterator[Problem]:
@@ -142,6 +153,11 @@ def _job(element: Element) -> Reasons:
 
 
 def _listeners(element: Element) -> Reasons:
+    if element.task_listeners and "userTask" not in element.extensions:
+        yield "task listeners need a Camunda user task (zeebe:userTask)"
+    listeners = element.execution_listeners
+    if not listeners:
+        return
     allowed = {"start", "end"}
     if element.multi_instance:
         allowed.add("beforeAll")
@@ -153,14 +169,11 @@ def _listeners(element: Element) -> Reasons:
         allowed.remove("end")
     if element.kind is Kind.BOUNDARY_EVENT and element.event.kind is _COMPENSATION:
         allowed.clear()
-    listeners = element.execution_listeners
     for listener in listeners:
         if listener.event_type and listener.event_type not in allowed:
             yield f"execution listeners of event type '{listener.event_type}' are not supported on this element"
     for repeated in _repeated(f"{listener.event_type} '{listener.job_type}'" for listener in listeners):
         yield f"the execution listener {repeated} is defined more than once"
-    if element.task_listeners and "userTask" not in element.extensions:
-        yield "task listeners need a Camunda user task (zeebe:userTask)"
 
 
 def _multi_instance(element: Element) -> Reasons:
@@ -183,7 +196,7 @@ def _distinct_catches(element: Element) -> Reasons:
     groups = [own_message + element.boundary_events, element.event_sub_process_starts, element.start_events]
     # Zeebe compares conditions only after a gateway and at the top level of a process.
     compares_conditions = element.kind in (Kind.PROCESS, Kind.EVENT_BASED_GATEWAY)
-    for catches in (*groups, after_gateway):
+    for catches in filter(None, (*groups, after_gateway)):
         triggers = [_trigger(catch) for catch in catches if compares_conditions or catch.event.kind is not _CONDITIONAL]
         for repeated in _repeated(filter(None, triggers)):
             yield f"more than one of its events catches {repeated}"

@@ -20,7 +20,8 @@ def activatable_elements(sub_process: Element) -> dict[str, Element]:
 @lru_cache(maxsize=1024)
 def describe_element(element: Element) -> dict[str, Any]:
     """An entry of the variable `adHocSubProcessElements`. Raises `ValueError` for an invalid `fromAi()` call."""
-    expressions = [source[1:] for source, _ in element.inputs if source.startswith("=") and "fromAi" in source]
+    inputs = element.inputs or element.ignored_inputs
+    expressions = [source[1:] for source, _ in inputs if source.startswith("=") and "fromAi" in source]
     details = {
         "elementName": element.name,
         "documentation": element.documentation,

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 AWAITED = (EventKind.MESSAGE, EventKind.SIGNAL, EventKind.TIMER, EventKind.CONDITIONAL)
 """The kinds of event that need a subscription. The others are thrown straight at their catch event."""
+# Unless they are jobs, these tasks never subscribe. A sub-process does so when its start event completes.
+_UNWATCHED_AT_START = {Kind.TASK, Kind.MANUAL_TASK, Kind.SCRIPT_TASK, Kind.BUSINESS_RULE_TASK, Kind.SUB_PROCESS}
 _TIMER_TYPES = {
     "timeDate": ("DATE_TIME", "STRING"),
     "timeDuration": ("DURATION", "PERIOD", "STRING"),
@@ -33,13 +35,16 @@ class Events:
     # Subscriptions
 
     def watch_boundary(self, token: Token) -> None:
-        """The boundary events of a multi-instance activity belong to its body. Zeebe opens none for a plain task."""
-        if token.element.boundary_events and not token.is_iteration and token.kind not in (Kind.TASK, Kind.MANUAL_TASK):
+        """Subscribe to the boundary events of an activity that starts. Those of an iteration belong to its body."""
+        if not token.is_iteration and (token.element.job_type or token.kind not in _UNWATCHED_AT_START):
             self.watch(token, token.element.boundary_events)
 
-    def watch_event_sub_processes(self, scope: Token) -> None:
-        if scope.element.event_sub_processes:
-            self.watch(scope, scope.element.event_sub_process_starts)
+    def watch_scope(self, scope: Token) -> None:
+        """Subscribe to a scope's event sub-processes, and to the boundary events of an embedded sub-process."""
+        element = scope.element
+        if element.event_sub_processes or element.boundary_events:
+            has_boundary = scope.kind is Kind.SUB_PROCESS and not scope.is_iteration
+            self.watch(scope, element.event_sub_process_starts + (element.boundary_events if has_boundary else []))
 
     def watch(self, token: Token, catches: Iterable[Element]) -> None:
         """Subscribe to all the catch events, or to none if an expression fails."""
@@ -174,23 +179,37 @@ class Events:
             start_sub_process(token)
 
     def _catch_groups(self, thrower: Token) -> Iterable[tuple[Token, list[Element]]]:
-        """The catch events around a token, innermost first, including those of the calling processes."""
+        """Each scope around a token with its catch events, innermost first, including the calling processes."""
         token: Token | None = thrower
         while token is not None:
             if token.phase is Phase.ACTIVE:
-                element = token.element
-                if element.event_sub_processes and token.kind is not Kind.MULTI_INSTANCE_BODY and not token.interrupted:
-                    yield token, element.event_sub_process_starts
-                if not token.is_iteration:
-                    yield token, element.boundary_events
+                is_open = token.kind is not Kind.MULTI_INSTANCE_BODY and not token.interrupted
+                starts = token.element.event_sub_process_starts if is_open else []
+                yield token, starts if token.is_iteration else starts + token.element.boundary_events
             token = token.parent
 
     def find_catcher(self, thrower: Token, kind: EventKind, code: str) -> tuple[Token, Element] | None:
+        """Within one scope, the code beats a catch-all, and then an event sub-process beats a boundary event."""
+        interrupted: dict[Instance, Token] = {}
         for token, catches in self._catch_groups(thrower):
-            by_code = {catch.event.code: catch for catch in catches if catch.event.kind is kind}
+            if token.interrupted:
+                interrupted.setdefault(token.instance, token)
+            by_code = {catch.event.code: catch for catch in reversed(catches) if catch.event.kind is kind}
             if catch := by_code.get(code) or by_code.get(""):
+                if token.instance in interrupted:
+                    self._warn_of_interrupted_scope(interrupted[token.instance], catch)
                 return token, catch
         return None
+
+    def _warn_of_interrupted_scope(self, scope: Token, catch: Element) -> None:
+        """Camunda's documentation says that the event rises on, but Zeebe's source skips the rest of the process."""
+        if catch.event.kind is EventKind.ERROR or catch.attached_to is not scope.element:
+            self._runtime.warn(
+                f"The event '{catch.id}' of '{scope.instance.process_id}' catches an {catch.event.kind} from an event "
+                f"sub-process that has interrupted '{scope.element.id}', but on a cluster it may not be caught. Move "
+                f"'{scope.element.id}' into a called process, and catch it at the call activity.",
+                cluster_may_differ=True,
+            )
 
     def uncaught(self, thrower: Token, what: str) -> str:
         """The message of the incident for an error that nothing catches."""

@@ -14,18 +14,18 @@ from fastapi_zeebe._embedded.engine.records import Token
 
 
 def map_inputs(expressions: Expressions, token: Token) -> None:
-    if source := input_expression(token.element):
-        token.set_local(expressions.value(source, token, error_type=IO_MAPPING_ERROR))
+    if token.element.inputs:
+        token.set_local(expressions.value(input_expression(token.element), token, error_type=IO_MAPPING_ERROR))
 
 
 def map_outputs(expressions: Expressions, token: Token) -> None:
     """Move the token's payload to the scopes around it: through its output mappings, or else whole."""
-    if token.element.outputs and (source := output_expression(token.element)):
+    if token.element.outputs:
         token.set_local(token.payload or {})
         token.payload = None  # It must not overwrite a variable that is corrected to resolve an incident.
         # An iteration writes from its own scope, where its outputElement is.
         scope = token if token.is_iteration else token.scope
-        scope.propagate(expressions.value(source, token, error_type=IO_MAPPING_ERROR))
+        scope.propagate(expressions.value(output_expression(token.element), token, error_type=IO_MAPPING_ERROR))
     elif token.payload:
         token.propagate(token.payload)
     token.payload = None
@@ -33,14 +33,14 @@ def map_outputs(expressions: Expressions, token: Token) -> None:
 
 @lru_cache(maxsize=4096)
 def input_expression(element: Element) -> str:
-    """The element's input mappings as one expression, or "" if it has none that Zeebe applies."""
-    return "=" + _context(_tree(element.inputs), None) if element.inputs and element.applies_inputs else ""
+    """The element's input mappings as one expression, or "" if it has none."""
+    return "=" + _context(_tree(element.inputs), None) if element.inputs else ""
 
 
 @lru_cache(maxsize=4096)
 def output_expression(element: Element) -> str:
-    """The element's output mappings as one expression, or "" if it has none that Zeebe applies."""
-    return "=" + _context(_tree(element.outputs), "") if element.outputs and element.applies_outputs else ""
+    """The element's output mappings as one expression, or "" if it has none."""
+    return "=" + _context(_tree(element.outputs), "") if element.outputs else ""
 
 
 def _tree(mappings: Sequence[VariableMapping]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from fastapi_zeebe._embedded.dmn import DecisionGraph
 from fastapi_zeebe._embedded.engine.errors import DeploymentRefused, InvalidArgument, InvalidState, NotFound, Stuck
 from fastapi_zeebe._embedded.engine.events import AWAITED
 from fastapi_zeebe._embedded.engine.records import (
+    DEFAULT_TENANT,
     Decision,
     Definition,
     File,
@@ -132,6 +133,12 @@ class Repository:
             self._versions(type(new)).add(new)
         self._open_starts(subscriptions)
         return Deployment(key, tenant_id, resources)
+
+    def check(self, name: str, content: bytes) -> None:
+        """Raise `DeploymentRefused` if the file would be refused whatever was deployed with it. Nothing is deployed."""
+        for resource in self._read(name, content, DEFAULT_TENANT, 0):
+            if isinstance(resource, Definition):
+                list(self._starts(resource))
 
     def _read_all(self, files: Sequence[tuple[str, bytes]], tenant_id: str, deployment_key: int) -> list[Resource]:
         if not files:

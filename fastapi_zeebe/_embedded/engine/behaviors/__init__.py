@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 _BY_KIND: dict[Kind, type[Behavior]] = {
     Kind.PROCESS: scopes.Process,
     Kind.SUB_PROCESS: scopes.SubProcess,
-    Kind.EVENT_SUB_PROCESS: scopes.SubProcess,
+    Kind.EVENT_SUB_PROCESS: scopes.EventSubProcess,
     Kind.CALL_ACTIVITY: scopes.CallActivity,
     Kind.AD_HOC_SUB_PROCESS: ad_hoc.AdHocSubProcess,
     Kind.AD_HOC_SUB_PROCESS_INNER_INSTANCE: ad_hoc.InnerInstance,

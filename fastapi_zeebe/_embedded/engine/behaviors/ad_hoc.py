@@ -51,7 +51,7 @@ class AdHocSubProcess(Behavior):
         wanted = self.expressions.strings(source, token)
         if not activatable.keys() >= set(wanted):
             raise unusable(source, f"a list of ids out of {list(activatable)}")
-        self.runtime.events.watch_event_sub_processes(token)
+        self.runtime.events.watch_scope(token)
         if element.job_type:
             self._ask_worker(token)
         self.activate(token, [{"elementId": element_id} for element_id in wanted])

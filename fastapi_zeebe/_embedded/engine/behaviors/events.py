@@ -13,7 +13,7 @@ class Start(Behavior):
 
     def before_leaving(self, token: Token) -> None:
         # Subscribe only now, so that a correlation key can use the variables of the message that started the scope.
-        self.runtime.events.watch_event_sub_processes(token.scope)
+        self.runtime.events.watch_scope(token.scope)
 
 
 class Catch(Behavior):
@@ -28,6 +28,17 @@ class Catch(Behavior):
 
 class Boundary(Behavior):
     """A boundary event. A compensation boundary event leads to its handler instead of along flows."""
+
+    def start(self, token: Token) -> None:
+        element = token.element
+        if token.payload and element.event.kind is EventKind.ERROR and not element.outputs:
+            token.set_local(token.payload)
+            token.payload = None
+            self.runtime.warn(
+                f"The error boundary event '{element.id}' of '{token.instance.process_id}' has no output mapping, so, "
+                "as on a cluster, the error's variables do not reach the process."
+            )
+        self.runtime.complete(token)
 
     def leave(self, token: Token) -> None:
         handler = token.element.compensation_handler

@@ -9,7 +9,7 @@ from fastapi_zeebe._embedded.engine.records import Phase, Token
 
 
 class SubProcess(Behavior):
-    """An embedded or event sub-process. It completes when no token is left in it."""
+    """An embedded sub-process, and the base of other scopes. It completes when no token is left in it."""
 
     def start(self, token: Token) -> None:
         self.enter_start_event(token, token.element.start_events[0])
@@ -35,6 +35,13 @@ class SubProcess(Behavior):
             )
 
 
+class EventSubProcess(SubProcess):
+    """An event sub-process. Once it has completed, its activities can no longer be compensated."""
+
+    def leave(self, token: Token) -> None:
+        pass
+
+
 class Process(SubProcess):
     """The root of an instance. Its token's `progress` lists the elements that the instance starts at."""
 
@@ -43,7 +50,7 @@ class Process(SubProcess):
         if entry_points[0].kind is Kind.START_EVENT:
             self.enter_start_event(token, entry_points[0])
             return
-        self.runtime.events.watch_event_sub_processes(token)
+        self.runtime.events.watch_scope(token)
         scopes = {token.element: token}
         for element in entry_points:
             self.runtime.enter(element, self._scope_of(element, scopes))
@@ -56,11 +63,7 @@ class Process(SubProcess):
             scope = scopes[around] = runtime.new_token(around, self._scope_of(around, scopes))
             scope.phase = Phase.ACTIVE
             runtime.record_start(scope)
-            for step in (
-                runtime.map_inputs,
-                runtime.events.watch_boundary,
-                runtime.events.watch_event_sub_processes,
-            ):
+            for step in (runtime.map_inputs, runtime.events.watch_boundary, runtime.events.watch_scope):
                 runtime.schedule(step, scope)
         return scopes[around]
 
