@@ -179,6 +179,18 @@ async def test_resolving_needs_a_filter(door, client, filters):
     assert door.requests == []
 
 
+async def test_an_empty_choice_matches_nothing(client):
+    await start(client, user_task("review", groups="adjusters"), id="1")
+    tasks = client.search_user_tasks(candidate_group={"$in": set()})
+    assert ((await tasks.page()).total, await tasks.first(), await rows(tasks)) == (0, None, [])
+    assert await client.search_process_instances(variables={"id": {"$in": []}}).first() is None
+    for state, found in (("ACTIVE", 1), ("COMPLETED", 0)):
+        either = {"$or": [{"process_id": {"$in": []}}, {"state": state}]}
+        assert len(await rows(client.search_process_instances(**either))) == found
+    await incidents(client, 1)
+    assert await client.resolve_incidents(element_id={"$in": []}) == 0
+
+
 async def test_a_misspelt_filter_resolves_nothing(door, client):
     await incidents(client, 1)
     with pytest.raises(EngineRejected, match="jobTyp"):

@@ -1,6 +1,6 @@
 """Searches: iterators over all the rows that match, which can also be read a page at a time."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
 from contextlib import aclosing
 from typing import Any, TypeAlias, TypeVar, cast
 
@@ -38,7 +38,9 @@ class Search(AsyncIterator[_Row]):
 
     def __init__(self, calls: BaseCalls, query: Query, row_type: type[_Row]) -> None:
         self._calls = calls
-        self._query = query
+        filters = _satisfiable(query.filters)
+        self._matches_nothing = filters is None
+        self._query = query._replace(filters=filters or {})
         self._row_type = row_type
         self._operation = f"search {query.kind}"
         self._rows = self._every_row()
@@ -59,11 +61,13 @@ class Search(AsyncIterator[_Row]):
             raise ValueError(f"limit must be from 1 to {_MAX_LIMIT}")
         query = self._query
         position = read_cursor(after, query) if after else Position()
+        page_type = cast(Any, Page)[self._row_type]
+        if self._matches_nothing:
+            return cast(Page[_Row], page_type(items=[], next=None, total=0))
         page = await self._calls._call(
             self._operation, lambda backend: backend.search_page(query, limit, position), idempotent=True
         )
         cursor = page.cursor and write_cursor(page.cursor, query)
-        page_type = cast(Any, Page)[self._row_type]
         return cast(Page[_Row], page_type(items=page.items, next=cursor, total=page.total))
 
     async def first(self, *, wait: Duration = 0) -> _Row | None:
@@ -78,7 +82,7 @@ class Search(AsyncIterator[_Row]):
 
     async def _every_row(self, batch_size: int = BATCH_SIZE) -> AsyncGenerator[_Row]:
         query, cursor = self._query, None
-        while True:
+        while not self._matches_nothing:
             batch = await self._calls._call(
                 self._operation, lambda backend: backend.search(query, batch_size, cursor), idempotent=True
             )
@@ -131,3 +135,22 @@ class SearchCalls(BaseCalls):
     def _search(self, kind: SearchKind, row_type: type[_Row], sort: Order, filters: dict[str, Any]) -> Search[_Row]:
         order = tuple(Sort(field.removeprefix("-"), descending=field.startswith("-")) for field in as_list(sort))
         return Search(self, Query(kind, self._filters(filters), order), row_type)
+
+
+def _satisfiable(filters: Mapping[str, Any]) -> Mapping[str, Any] | None:
+    """The filters without the alternatives that no row can meet, or `None` if no row can meet the whole.
+
+    Camunda ignores an empty `$in`, so the inbox of a user who is in no group would have everyone's tasks.
+    """
+    if any(_has_empty_choice(value) for name, value in filters.items() if name != "$or"):
+        return None
+    if not filters.get("$or"):
+        return filters
+    alternatives = [alternative for alternative in filters["$or"] if not _has_empty_choice(alternative)]
+    return {**filters, "$or": alternatives} if alternatives else None
+
+
+def _has_empty_choice(condition: Any) -> bool:
+    if isinstance(condition, dict):
+        return condition.get("$in") == [] or any(map(_has_empty_choice, condition.values()))
+    return isinstance(condition, list) and any(map(_has_empty_choice, condition))
