@@ -1,4 +1,3 @@
-import gc
 import os
 
 import pytest
@@ -17,12 +16,6 @@ pytest_collect_file = Sybil(
     patterns=["README.md", "docs/*.md", "docs/*/*.md"],
     fixtures=["_plain_environment", "tmp_path", "monkeypatch"],
 ).pytest()
-
-
-def pytest_collection_finish():
-    """Each full garbage collection would otherwise walk all the modules and tests, and stall a test that is timed."""
-    gc.collect()
-    gc.freeze()
 
 
 @pytest.fixture(scope="session")
