@@ -77,7 +77,25 @@ class _Destination:
 class SqlStore:
     """An inbox and an outbox in the app's own database: PostgreSQL or SQLite, with sync or async sessions.
 
-    `once` has an example.
+    ```python
+    from sqlalchemy import create_engine
+    from sqlalchemy.orm import Session
+
+    from fastapi_zeebe import Zeebe
+    from fastapi_zeebe.sql import SqlStore
+
+    engine = create_engine("sqlite:///shop.db")
+
+
+    def get_session():
+        with Session(engine) as session:
+            yield session
+
+
+    zeebe = Zeebe()
+    store = SqlStore(session=get_session)
+    store.bind(zeebe, engine)
+    ```
 
     Args:
         session: The app's own session dependency. `once` uses the session that it gives to the handler.

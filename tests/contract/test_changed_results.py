@@ -92,7 +92,7 @@ class Keys(TypedDict):
 def test_a_serialiser_within_hides_only_its_own_names(annotation):
     def first() -> annotation: ...
 
-    model = b.process("p", FIRST, decide("=theOrder.orderID = 1"), b.task("x", inputs={"y": "=the_order"}))
+    model = b.process("p", FIRST, decide("=theOrder.orderID = 1"), b.sub_process("x", inputs={"y": "=the_order"}))
     assert misspelt({"first": first}, model) == [("x", "the_order", "theOrder")]
 
 

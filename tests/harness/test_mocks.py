@@ -81,7 +81,8 @@ def test_an_endless_loop_through_a_mocked_user_task_fails_the_test(app):
 
 
 def connector(**headers):
-    return b.service_task("get", REST, headers=headers, boundaries=[b.boundary("missing", b.error("MISSING"))])
+    missing = b.boundary("missing", b.error("MISSING"), outputs={"code": "=code"})
+    return b.service_task("get", REST, headers=headers, boundaries=[missing])
 
 
 def test_a_connectors_response_goes_through_the_result_headers(app):
