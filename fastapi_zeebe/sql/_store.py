@@ -78,6 +78,7 @@ class SqlStore:
     """An inbox and an outbox in the app's own database: PostgreSQL or SQLite, with sync or async sessions.
 
     ```python
+    from fastapi import Depends
     from sqlalchemy import create_engine
     from sqlalchemy.orm import Session
 
@@ -95,6 +96,12 @@ class SqlStore:
     zeebe = Zeebe()
     store = SqlStore(session=get_session)
     store.bind(zeebe, engine)
+
+
+    @zeebe.job("announce")
+    def announce(order_id: str, session: Session = Depends(get_session)) -> None:
+        store.outbox(session).publish_message("confirmed", order_id)
+        session.commit()
     ```
 
     Args:
