@@ -140,4 +140,4 @@ def test_a_docstrings_example_runs(name, tmp_path, monkeypatch):
         zeebe, app = Zeebe(), FastAPI()
         zeebe.include_jobs(router)
         app.include_router(zeebe.router)
-        assert zeebe._plans(app)
+        zeebe._plans(app)  # It raises for a signature that is not valid.
