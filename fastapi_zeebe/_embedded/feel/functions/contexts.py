@@ -42,9 +42,12 @@ def _context_put(context: Context, keys: str | list[Any], value: Any) -> Context
 
 @built_in("context merge/put all(contexts: list...)")
 def _context_merge(contexts: list[Any]) -> Context | None:
-    if any(type(context) is not dict for context in contexts):
-        return None
-    return {key: value for context in contexts for key, value in context.items()}
+    merged: Context = {}
+    for context in contexts:
+        if type(context) is not dict:
+            return None
+        merged |= context
+    return merged
 
 
 @built_in("context(entries: list)")

@@ -45,14 +45,14 @@ class _Parameter:
     optional: bool
     variadic: bool
     kinds: frozenset[str] | None
-    convert: Callable[[Any], Any]
+    convert: Callable[[Any], Any] | None
 
     @classmethod
     def read(cls, text: str) -> "_Parameter":
         names, declared = text.split(": ")
         types = declared.removesuffix("...")
         kinds = None if types == "any" else frozenset(k for name in types.split("|") for k in _KINDS.get(name, [name]))
-        convert = _CONVERSIONS.get(types, lambda value: value)
+        convert = _CONVERSIONS.get(types)
         return cls(names.rstrip("?").split("/"), names.endswith("?"), types != declared, kinds, convert)
 
 
@@ -84,20 +84,25 @@ class _Overload:
         return sum(not parameter.optional for parameter in self.parameters)
 
     def accepts(self, arguments: list[Any]) -> bool:
-        for parameter, argument in zip(self.parameters, arguments, strict=False):
-            if parameter.kinds is not None and kind(argument) not in parameter.kinds:
+        for place, argument in enumerate(arguments):
+            kinds = self.parameters[place].kinds
+            if kinds is not None and kind(argument) not in kinds:
                 return False
         return True
 
     def call(self, run: Run, arguments: list[Any]) -> Any:
         try:
-            converted = [parameter.convert(value) for parameter, value in zip(self.parameters, arguments, strict=False)]
+            converted = list(arguments)
+            for place, value in enumerate(arguments):
+                if convert := self.parameters[place].convert:
+                    converted[place] = convert(value)
             result = self.body(run.now) if self.reads_clock else self.body(*converted)
         except (ArithmeticError, ValueError):  # Python's own text would quote the value.
             raise Failure("An argument is malformed or out of range") from None
-        if any(result is argument for argument in arguments):
-            run.spend()
-            return result
+        for argument in arguments:
+            if result is argument:
+                run.spend()
+                return result
         return run.spend_on(result)
 
 
