@@ -10,7 +10,8 @@ from fastapi_zeebe._model.listeners import AdHocResult, UserTaskResult
 class BpmnError(Exception):
     """A business error. Raise it in a handler to take the model's error path for `code`.
 
-    The message and the variables go to the engine as they are. Raises `ValueError` if `code` is empty.
+    The message and the variables go to the engine as they are. A boundary event passes the variables on to the
+    process only through its output mappings. Raises `ValueError` if `code` is empty.
 
     ```python
     from fastapi_zeebe import BpmnError, JobRouter
