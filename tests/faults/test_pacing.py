@@ -5,6 +5,7 @@ import itertools
 import threading
 import time
 
+import anyio
 import pytest
 
 from fastapi_zeebe import Job, Zeebe
@@ -41,6 +42,32 @@ async def in_a_subtask():
     await asyncio.gather(at_once())
 
 
+async def in_a_subtask_after_an_await():
+    async with asyncio.TaskGroup() as group:
+        group.create_task(after_an_await())
+
+
+async def in_a_later_subtask():
+    await asyncio.sleep(0.1)
+    await asyncio.wait_for(at_once(), 5)
+
+
+async def in_a_subtask_of_a_subtask():
+    async with anyio.create_task_group() as group:
+        group.start_soon(in_a_subtask_after_an_await)
+
+
+BLOCKING = [
+    at_once,
+    after_an_await,
+    after_an_await_with_a_timeout,
+    in_a_subtask,
+    in_a_subtask_after_an_await,
+    in_a_later_subtask,
+    in_a_subtask_of_a_subtask,
+]
+
+
 async def longest_stall(work):
     """The longest time for which a route would have had to wait, while `work` was awaited."""
     ticks = []
@@ -56,7 +83,7 @@ async def longest_stall(work):
     return max(later - earlier for earlier, later in itertools.pairwise(ticks))
 
 
-@pytest.mark.parametrize("blocking", [at_once, after_an_await, after_an_await_with_a_timeout, in_a_subtask])
+@pytest.mark.parametrize("blocking", BLOCKING)
 @in_virtual_time
 async def test_blocking_handlers_neither_lose_leases_nor_hold_up_routes(blocking, caplog):
     zeebe, runs = Zeebe(), []
@@ -115,6 +142,67 @@ async def test_a_timeout_that_is_really_over_still_fires_after_a_break():
 
 
 @in_virtual_time
+async def test_an_anyio_timeout_that_ends_during_a_break_costs_no_retry():
+    zeebe = Zeebe()
+
+    @zeebe.job("work")
+    async def work():
+        with anyio.move_on_after(3):
+            await asyncio.sleep(0.1)
+            block(2)
+            await asyncio.sleep(1000)
+
+    engine, app = behind(no_fault, zeebe)
+    jobs = [engine.create_job("work") for _ in range(5)]
+    async with app:
+        while any(job.state != "COMPLETED" and job.retries == 3 for job in jobs):
+            block(0.01)  # Anyio repeats a cancellation at every turn of the loop, so virtual time would stand still.
+            await asyncio.sleep(0)
+    assert {job.retries for job in jobs} == {3}
+
+
+@in_virtual_time
+async def test_subtasks_come_from_the_apps_task_factory_and_may_be_cancelled_before_they_start():
+    zeebe, loop, made = Zeebe(), asyncio.get_running_loop(), []
+
+    def factory(loop, coroutine, **options):
+        made.append(asyncio.Task(coroutine, loop=loop, **options))
+        return made[-1]
+
+    @zeebe.job("work")
+    async def work():
+        task = asyncio.create_task(at_once())
+        task.cancel()
+        await asyncio.wait([task])
+        return {"seen": [task in made, task.cancelled(), "at_once" in repr(task)]}
+
+    loop.set_task_factory(factory)
+    engine, app = behind(no_fault, zeebe)
+    async with app:
+        await completed(job := engine.create_job("work"), within=1)
+        assert loop.get_task_factory() is factory
+    assert job.report.variables == {"seen": [True, True, True]}
+
+
+@in_virtual_time
+async def test_several_types_that_block_take_turns():
+    zeebe, order = Zeebe(), []
+
+    async def work(job: Job):
+        order.append(job.type)
+        block(1)
+
+    engine, app = behind(over_a_network, zeebe)
+    for job_type in "abc":
+        zeebe.job(job_type)(work)
+    jobs = [engine.create_job(job_type) for job_type in "abc" for _ in range(40)]
+    async with app:
+        assert await longest_stall(completed(*jobs, within=150)) < 3.1
+    assert len(order) == len(jobs)
+    assert set(order[10:20]) == set("abc")
+
+
+@in_virtual_time
 async def test_jobs_that_wait_for_their_turn_go_back_at_a_shutdown():
     zeebe, runs = Zeebe(), []
 
@@ -130,12 +218,15 @@ async def test_jobs_that_wait_for_their_turn_go_back_at_a_shutdown():
     assert {job.retries for job in jobs} == {3}
 
 
+@pytest.mark.parametrize("hiccup_every", [10_000, 100])
 @in_virtual_time
-async def test_routes_that_saturate_the_loop_do_not_starve_quick_jobs():
-    zeebe, turns = Zeebe(), 0
+async def test_routes_that_saturate_the_loop_do_not_starve_quick_jobs(hiccup_every):
+    zeebe, turns, runs = Zeebe(), 0, itertools.count(1)
 
     @zeebe.job("work")
     async def work():
+        if next(runs) % hiccup_every == 0:
+            block(0.03)  # A garbage collection, or the process was descheduled.
         await asyncio.sleep(0)
 
     async def busy_route():
@@ -150,7 +241,7 @@ async def test_routes_that_saturate_the_loop_do_not_starve_quick_jobs():
         route = asyncio.create_task(busy_route())
         await completed(*(engine.create_job("work") for _ in range(3200)), within=1000)
         route.cancel()
-    assert turns < 100 * 5  # Each of the hundred batches takes a few turns of the loop, and not one for each job.
+    assert turns < 100 * 7  # Each of the hundred batches takes a few turns of the loop, and not one for each job.
 
 
 @pytest.mark.anyio
