@@ -30,13 +30,15 @@ class SentryScopes:
 class _RunScope:
     def __init__(self, sdk: Any, run: RunRecord) -> None:
         self._sdk = sdk
+        self._job_type = run.job.type
         self._has_reported = False
         self._exit = ExitStack()
         scope = self._exit.enter_context(sdk.isolation_scope())
         scope.clear_breadcrumbs()
+        scope.set_new_propagation_context()  # With sentry-sdk 2, all jobs would share one trace.
         scope.set_tag("job_type", run.job.type)
         scope.set_context("job", {"key": run.job.key, "process_instance_key": run.job.process_instance_key})
-        scope.add_event_processor(self._drop_repeats)
+        scope.add_event_processor(self._process_event)
 
     def close(self, run: RunRecord) -> None:
         with self._exit:
@@ -50,9 +52,12 @@ class _RunScope:
             else:
                 self._sdk.capture_exception(error)
 
-    def _drop_repeats(self, event: dict[str, Any], hint: object) -> dict[str, Any] | None:
-        """With its logging integration, Sentry makes an event of both our traceback and our closing record."""
-        if event.get("logger") not in (log.name, app_log.name):
-            return event
-        is_repeat, self._has_reported = self._has_reported, True
-        return None if is_repeat else event
+    def _process_event(self, event: dict[str, Any], hint: object) -> dict[str, Any] | None:
+        """With its logging integration, Sentry also makes events of our traceback and of our closing record."""
+        if event.get("logger") == log.name and "outcome" in event.get("extra", ()):
+            return None  # The closing record. `close` sends the event, if the traceback has not done so.
+        self._has_reported |= event.get("logger") == app_log.name
+        if event.get("type") != "transaction":
+            # Its FastAPI integration takes the solving of dependencies for a "generic FastAPI request".
+            event["transaction"] = self._job_type
+        return event

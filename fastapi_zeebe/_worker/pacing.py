@@ -187,10 +187,12 @@ class MeasuredPace(Pace):
                     self._note_end(job, held)
 
     def _create_subtask(self, job: Job, app_factory: Any, loop: Any, coroutine: Any, **options: Any) -> Any:
+        """The task factory during a handler's step."""
+
         async def paced() -> Any:
             return await self.run(job, coroutine, coroutine.__qualname__)
 
-        wrapper = coroutine
+        wrapper: Any = coroutine
         if inspect.iscoroutine(coroutine):
             wrapper = paced()
             wrapper.__qualname__ = coroutine.__qualname__  # For the task's repr.

@@ -1,11 +1,13 @@
 """Nothing that one job sets in a context variable or a scope reaches another."""
 
+import logging
 from contextvars import ContextVar
 
 import pytest
 import sentry_sdk
 import structlog
 from fastapi import Depends
+from sentry_sdk.integrations.dedupe import DedupeIntegration
 from sentry_sdk.integrations.logging import LoggingIntegration
 from sentry_sdk.transport import Transport
 
@@ -51,6 +53,7 @@ def events(request):
             events.extend(filter(None, [envelope.get_event()]))
 
     integrations = [LoggingIntegration(event_level=40)] if request.param == "events from logs" else []
+    integrations.append(DedupeIntegration())
     # The framework integrations patch FastAPI for good, which would reach other tests.
     options = {"default_integrations": False, "auto_enabling_integrations": False, "integrations": integrations}
     sentry_sdk.init("http://key@127.0.0.1/1", transport=Collector(), **options)
@@ -79,6 +82,27 @@ def test_sentry_gets_one_event_for_a_failed_job_with_its_context_alone(events, k
         ({"id": "lee"}, {"job_type": "work", "lee": "was here"}),
     ]
     assert {event["exception"]["values"][-1]["type"] for event in events} == {"ValueError"}
+    assert {event["transaction"] for event in events} == {"work"}
+    assert len({event["contexts"]["trace"]["trace_id"] for event in events}) == 2
+
+
+def test_sentry_gets_one_event_if_the_handler_logs_its_error_and_raises_it(events):
+    class Declined(Exception):
+        pass
+
+    zeebe = Zeebe()
+
+    @zeebe.job("work")
+    async def work():
+        try:
+            raise Declined
+        except Declined:
+            logging.getLogger("shop").exception("the card was declined")
+            raise
+
+    with Harness(app_with(zeebe)) as h:
+        h.run_job("work", retries=1)
+    assert len(events) == 1
 
 
 @pytest.mark.parametrize(("error", "count"), [(Retry("busy"), 0), (BpmnError("NO"), 0), (Incident("look"), 1)])
