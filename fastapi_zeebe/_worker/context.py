@@ -1,6 +1,7 @@
 """What all the job types of one worker share."""
 
 import asyncio
+from collections import deque
 from collections.abc import Callable, Coroutine, Hashable, Sequence
 from contextvars import Context
 from dataclasses import dataclass, field
@@ -33,6 +34,7 @@ class WorkerContext:
         app_is_ending: Says whether the app's resources may be closed already.
         tasks: The background tasks, which the worker cancels when it closes.
         paused_reports: For each report that waits to be sent again, its alarm and the error of its last attempt.
+        unanswered_failures: For the latest failure reports that got no clear answer, the job's key and its retries.
         shared_slots: By the key of the resource that they stand for.
     """
 
@@ -51,6 +53,7 @@ class WorkerContext:
     app_is_ending: Callable[[], bool]
     tasks: set[asyncio.Task[None]] = field(default_factory=set)
     paused_reports: dict[Alarm, ZeebeError] = field(default_factory=dict)
+    unanswered_failures: deque[tuple[str, int]] = field(default_factory=lambda: deque(maxlen=4096))
     shared_slots: dict[Hashable, SharedSlots] = field(default_factory=dict)
     closed: bool = False
 

@@ -25,6 +25,7 @@ _PAUSE = Backoff(initial=0.05, factor=2, max=2)
 _LOG_EVERY = 30
 # A report that keeps failing while the same job's lease is renewed is itself the trouble, and will never arrive.
 _RENEWALS_AS_PROOF = 3
+_LOST_FAILURES_AS_PROOF = 2
 _GIVE_UP_IF_BLOCKED = 15  # Seconds, if something in front of the engine refuses it, as a firewall does.
 _GIVE_UP_IF_UNANSWERED = 600
 _KEEP_WHILE_SUSPENDED = 900
@@ -74,21 +75,34 @@ async def _report_result(
 async def _release(
     job: Job, lease: Lease, outcome: Fail | HandBack | Defer, decider: Decider, worker: WorkerContext
 ) -> Outcome | None:
-    """Send an outcome that frees the job. A failure that is refused for good goes once more, without its text."""
-    try:
-        return await _send_within_lease(job, lease, outcome, worker)
-    except Suspended:
-        raise
-    except ZeebeError as refusal:
-        log.error("the engine refused the report of job %s (%s)", job.key, getattr(refusal, "status", refusal))
-        if isinstance(outcome, HandBack) and outcome.variables:
-            # Without its variables, the next attempt would do the same work and meet the same refusal.
-            return await _release(job, lease, decider.refused(job, outcome, refusal), decider, worker)
+    """Send an outcome that frees the job. A failure that does not get through is sent without its text."""
+    if _never_arrives(job, outcome, worker):
+        log.error("the failures of job %s do not reach the engine", job.key)
+    else:
+        try:
+            return await _send_within_lease(job, lease, outcome, worker)
+        except Suspended:
+            raise
+        except ZeebeError as refusal:
+            log.error("the engine refused the report of job %s (%s)", job.key, getattr(refusal, "status", refusal))
+            if isinstance(outcome, HandBack) and outcome.variables:
+                # Without its variables, the next attempt would do the same work and meet the same refusal.
+                return await _release(job, lease, decider.refused(job, outcome, refusal), decider, worker)
     if not isinstance(outcome, Fail) or outcome.message == _PLAIN_FAILURE:
         return None
     # Otherwise no retry would ever be spent, and the job would run again at the end of each lease.
     log.error("job %s failed: %s", job.key, outcome.message)
     return await _release(job, lease, replace(outcome, message=_PLAIN_FAILURE, variables=None), decider, worker)
+
+
+def _never_arrives(job: Job, outcome: Outcome, worker: WorkerContext) -> bool:
+    """Earlier failures got no clear answer, and yet the job came back with the same retries.
+
+    Some firewalls block a request by cutting the connection, or with a page whose status is 200 or 500.
+    """
+    if not isinstance(outcome, Fail) or outcome.message == _PLAIN_FAILURE:
+        return False
+    return worker.unanswered_failures.count((job.key, job.retries)) >= _LOST_FAILURES_AS_PROOF
 
 
 async def _send_within_lease(
@@ -116,6 +130,8 @@ async def _send_within_lease(
         except OutcomeUnknown as error:
             if not isinstance(outcome, Defer):
                 log.warning("job %s may not have got its failure, and is then left to its lease: %s", job.key, error)
+                if isinstance(outcome, Fail):
+                    worker.unanswered_failures.append((job.key, job.retries))
                 return outcome
             lease.deadline = min(lease.deadline, sent_at + outcome.within)
             await resends.wait_or_raise(error)

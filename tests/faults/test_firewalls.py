@@ -10,10 +10,15 @@ from tests.support.network import behind, in_virtual_time
 from tests.support.running import until
 from tests.support.working import completed, record_runs
 
-FORBIDDEN = answer(403, b"<h1>Forbidden</h1>", "text/html")
+
+def block_page(status):
+    return answer(status, b"<h1>The request was rejected</h1>", "text/html")
 
 
-@pytest.mark.parametrize("refusal", [FORBIDDEN, REFUSALS["html-404"], answer(302, b"", "text/html")])
+FORBIDDEN = block_page(403)
+
+
+@pytest.mark.parametrize("refusal", [FORBIDDEN, REFUSALS["html-404"], block_page(302), block_page(409)])
 @in_virtual_time
 async def test_results_that_are_blocked_become_incidents_and_others_go_on(refusal):
     async def firewall(request):
@@ -104,3 +109,22 @@ async def test_a_renewal_that_lands_late_does_not_cut_a_deferral(delay):
         assert job.deliveries == 1
         await asyncio.sleep(10)
         assert job.deliveries == 2
+
+
+@pytest.mark.parametrize("status", [200, 500, 503])
+@in_virtual_time
+async def test_a_failure_that_never_gets_a_clear_answer_does_not_run_for_ever(status):
+    async def firewall(request):
+        return await (block_page(status)(request) if b"DROP TABLE" in request.content else request.apply())
+
+    zeebe = Zeebe()
+
+    @zeebe.job("work")
+    async def work():
+        raise Retry("DROP TABLE failed")
+
+    engine, app = behind(firewall, zeebe)
+    job = engine.create_job("work", retries=2)
+    async with app:
+        await asyncio.sleep(600)
+    assert (job.state, job.deliveries) == ("FAILED", 6)

@@ -36,8 +36,8 @@ def error_for(response: Response, title: str, detail: str, *, from_engine: bool)
     summary = f"{status} {title}".strip()
     if status == 429:
         return Backpressure(f"the engine is overloaded ({summary})", retry_after(response))
-    # An ingress with no backend answers 404 too, and that must not be taken to mean that the job is gone.
-    if status < 400 or status in (407, 408) or (status == 404 and not from_engine):
+    # An ingress with no backend answers 404 too. From a proxy, neither that nor a 409 means that the job is lost.
+    if status < 400 or status in (407, 408) or (status in (404, 409) and not from_engine):
         message = f"something other than the engine answered ({summary}): check rest_address"
         return EngineUnavailable(message, "not_the_engine")
     if status < 500:
