@@ -72,6 +72,8 @@ class CrashRecords:
             self._map = mmap.mmap(file.fileno(), 0)
             self._path = Path(f"{file.name}.running")
             os.link(file.name, self._path)  # Only now, so that nobody finds it unlocked.
+        # A forked child, as of a handler's process pool, may outlive us, and would keep the lock.
+        os.register_at_fork(after_in_child=self._map.close)
 
     def add(self, job: Job, *, is_suspect: bool) -> None:
         entry = (f"{id_of(job)} {job.failures}" if is_suspect else id_of(job)).encode()

@@ -198,7 +198,7 @@ class Run:
         if (cause := job.cancellation.cause) is not None:
             return setup.decider.cancelled(job, cause)
         try:
-            return await setup.handler.handle_exception(job, error)
+            return await setup.pace.run(job, setup.handler.handle_exception(job, error))
         except BaseException as unhandled:
             return setup.decider.raised(job, original_error(unhandled))
 

@@ -57,6 +57,10 @@ class Suspects:
             log.warning("a process died while %d jobs were running: those now run one at a time", len(new))
         self._deaths, self._culprits = deaths, {crash.culprit for crash in crashes if crash.culprit}
 
+    @property
+    def problem(self) -> str | None:
+        return "a job that may have killed a process runs alone, and the others wait" if self._trial_is_alone else None
+
     def must_wait(self, job: Job) -> bool:
         return self._trial_is_alone or (bool(self._deaths) and id_of(job) in self._deaths)
 

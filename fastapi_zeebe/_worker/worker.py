@@ -89,6 +89,7 @@ class Worker:
 
     def state(self) -> ServiceState:
         state = ServiceState(degraded=None if self._context.coordinator.available else "Redis is away")
+        state.degraded = self._context.suspects.problem or state.degraded
         if errors := list(self._context.paused_reports.values()):
             only_suspended = all(isinstance(error, Suspended) for error in errors)
             state.degraded = (

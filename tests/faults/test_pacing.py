@@ -7,6 +7,7 @@ import time
 
 import anyio
 import pytest
+from fastapi import Depends
 
 from fastapi_zeebe import Job, Zeebe
 from tests.support.network import behind, in_virtual_time, no_fault
@@ -103,6 +104,43 @@ async def test_blocking_handlers_neither_lose_leases_nor_hold_up_routes(blocking
     assert {job.retries for job in jobs} == {3}
     [warning] = [record.getMessage() for record in caplog.records if "blocked the event loop" in record.getMessage()]
     assert "calls_requests" in warning
+
+
+@pytest.mark.parametrize("place", ["opening", "closing", "middleware", "exception handler"])
+@in_virtual_time
+async def test_code_around_the_handler_is_paced_too(place):
+    zeebe = Zeebe()
+
+    def block_in(here):
+        block(2.2 if here == place else 0)
+
+    async def dependency():
+        await asyncio.sleep(0.1)
+        block_in("opening")
+        try:
+            yield
+        finally:
+            block_in("closing")
+
+    @zeebe.middleware
+    async def middleware(job, call_next):
+        block_in("middleware")
+        return await call_next(job)
+
+    @zeebe.exception_handler(KeyError)
+    def notify(job, error):
+        block_in("exception handler")
+        return {}
+
+    @zeebe.job("work", dependencies=[Depends(dependency)])
+    async def work():
+        raise KeyError
+
+    engine, app = behind(over_a_network, zeebe)
+    jobs = [engine.create_job("work") for _ in range(40)]
+    async with app:
+        assert await longest_stall(completed(*jobs, within=150)) < 2.3
+    assert {job.deliveries for job in jobs} == {1}
 
 
 @in_virtual_time
