@@ -74,7 +74,10 @@ async def test_values_come_back_equal(site):
     await site.deploy(service_task("first", "work"), service_task("second", "work"))
     async with site.replica():
         seen.append(await site.client.start_process_and_wait("p", ORDER, result_model=Order))
-    assert seen == [ORDER] * 3
+    expected = ORDER.model_copy()
+    if site.settings.get("api") == "camunda7":  # Its `Date` holds milliseconds.
+        expected.placed = ORDER.placed.replace(microsecond=123000)
+    assert seen == [expected] * 3
 
 
 async def test_the_job_tells_where_it_is(site):
