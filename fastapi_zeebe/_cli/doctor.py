@@ -256,4 +256,7 @@ async def _outbox(given: dict[str, Any], settings: ZeebeSettings) -> Result:
         problem = await diagnose(client, has_probe=settings.api != "camunda7", wait=2 * settings.request_timeout)
     if problem is not None:
         return _Failed("outbox", *problem).result
-    return Result(check="outbox", status="ok", detail="a start whose answer is lost can be searched for")
+    detail = "a start whose answer is lost can be searched for"
+    if settings.api != "camunda7":
+        detail += ", if the client has READ_PROCESS_INSTANCE for its process: only the probe's was tried"
+    return Result(check="outbox", status="ok", detail=detail)

@@ -21,6 +21,8 @@ _KEY_BITS = 51
 # The gateway takes the partitions in turn, but other clients' starts come between ours.
 _PROBES_PER_PARTITION = 4
 _MOST_STEPS_BETWEEN_PROBES = 100
+# A process's sample is replaced at this age, long before the engine's history would drop it.
+_SAMPLE_AGE = timedelta(hours=1)
 _LAGS = "the search does not show later instances: it lags, or the client may not read them"
 
 
@@ -50,14 +52,25 @@ class SearchProgress:
         self._newest: dict[int, _Witness] = {}
         self._awaited: dict[int, _Witness] = {}
         self._shown: dict[int, datetime] = {}
+        self._samples: dict[str, _Witness] = {}  # By process id, an instance that surely exists.
         self._searched_at = self._probed_at = AT_ONCE
         self._complete_until = self._soon_complete_until = AT_ONCE
         self.seeking_since: datetime | None = None
         self.trouble = _LAGS
 
-    def add_witness(self, start_id: str, key: str, sent_at: datetime) -> None:
+    def add_witness(self, process_id: str, start_id: str, key: str, sent_at: datetime) -> None:
         """Note a start that the engine has confirmed. `sent_at` is from before the request."""
-        self._newest[int(key) >> _KEY_BITS] = _Witness(start_id, sent_at)
+        self._newest[int(key) >> _KEY_BITS] = witness = _Witness(start_id, sent_at)
+        if self._samples.setdefault(process_id, witness).sent_at < sent_at - _SAMPLE_AGE:
+            self._samples[process_id] = witness
+
+    async def hides(self, process_id: str) -> bool:
+        """Whether the search leaves out an instance of this process that surely exists. Raises `ZeebeError`.
+
+        Permission to read is given for each process, and a search without it finds nothing and gives no error.
+        """
+        sample = self._samples.get(process_id)
+        return sample is not None and await self._client.find_process(sample.start_id) is None
 
     def has_passed(self, moment: datetime) -> bool:
         """Whether a search that begins now shows every start that reached the engine before `moment`."""
@@ -107,7 +120,7 @@ class SearchProgress:
                 if not uncovered():
                     break
                 start_id, sent_at = uuid.uuid4().hex, self._clock.utcnow()
-                self.add_witness(start_id, await start_probe(self._client, start_id), sent_at)
+                self.add_witness(PROBE_ID, start_id, await start_probe(self._client, start_id), sent_at)
         except ZeebeError as error:
             self.trouble = f"the process {PROBE_ID!r} cannot be deployed or started ({type(error).__name__})"
         else:

@@ -67,7 +67,7 @@ class Starts:
         row, payload = attempt.row, attempt.payload
         client = self._client.for_tenant(row.tenant_id)
         if attempt.in_doubt_until is not None and attempt.in_doubt_until != CLEARED:
-            if await self._was_applied(client, row.uuid, attempt.in_doubt_until):
+            if await self._was_applied(client, row, attempt.in_doubt_until):
                 return
             attempt.in_doubt_until = CLEARED
         attempt.start_is_out, sent_at = True, self._clock.utcnow()
@@ -90,7 +90,7 @@ class Starts:
         else:
             self._missing_since.pop(_process_of(attempt), None)
             if progress := self._progress_of(client):
-                progress.add_witness(row.uuid, instance.key, sent_at)
+                progress.add_witness(row.name, row.uuid, instance.key, sent_at)
 
     def may_yet_be_deployed(self, attempt: Attempt) -> bool:
         """Whether a start that got `NotFound` is within its grace period.
@@ -101,11 +101,14 @@ class Starts:
         since = max(aware(attempt.row.created_at), self._missing_since[_process_of(attempt)])
         return self._clock.utcnow() < since + _DEPLOYMENT_GRACE
 
-    async def _was_applied(self, client: ZeebeClient, start_id: str, in_doubt_until: datetime) -> bool:
+    async def _was_applied(self, client: ZeebeClient, row: Row[Any], in_doubt_until: datetime) -> bool:
         progress, asked_at = self._progress_of(client), self._clock.utcnow()
         is_conclusive = asked_at >= in_doubt_until and (progress is None or progress.has_passed(in_doubt_until))
         try:
-            found = await client.find_process(start_id) is not None
+            is_hidden = is_conclusive and progress is not None and await progress.hides(row.name)
+            found = await client.find_process(row.uuid) is not None
+            if is_hidden and not found:
+                raise InDoubt(f"the search hides instances of {row.name!r}: the client needs READ_PROCESS_INSTANCE")
             if found or is_conclusive:
                 return found
             if progress is None or asked_at < in_doubt_until:

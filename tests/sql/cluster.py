@@ -17,11 +17,13 @@ class Cluster:
     Attributes:
         faults: For the next starts of the app's own processes: "lose request" or "lose answer".
         down: Partitions that take no starts.
+        unreadable: Processes whose instances the client may not read.
         started: The process id of every instance.
     """
 
     def __init__(self, door, partitions=3):
         self.faults, self.down, self.started = [], set(), []
+        self.unreadable, self._process_ids = set(), {}
         self._turns = itertools.cycle(range(1, partitions + 1))
         self._stalled = {}
         door.inject(START, self._start)
@@ -45,13 +47,16 @@ class Cluster:
             return status, content_type, body
         partition, instance = next(turn for turn in self._turns if turn not in self.down), json.loads(body)
         self.started.append(process_id)
-        self._stalled.get(partition, set()).add(request.body["variables"]["fastapiZeebeStartId"])
+        start_id = request.body["variables"]["fastapiZeebeStartId"]
+        self._process_ids[start_id] = process_id
+        self._stalled.get(partition, set()).add(start_id)
         instance["processInstanceKey"] = str(int(instance["processInstanceKey"]) % 2**51 + (partition << 51))
         return None if fault else (status, content_type, json.dumps(instance).encode())
 
     async def _search(self, request):
         start_id = json.loads(request.body["filter"]["value"])
         is_hidden = any(start_id in hidden for hidden in self._stalled.values())
+        is_hidden |= self._process_ids.get(start_id) in self.unreadable
         return await (NOTHING_FOUND(request) if is_hidden else request.apply())
 
     def _topology(self, partitions):

@@ -52,7 +52,7 @@ async def test_evidence_comes_after_the_longest_lag_and_a_step_and_not_much_late
             assert cluster.time < earliest + 10 * STEP, (seed, lags)
             for number in range(starts_a_second):
                 start_id = f"{cluster.time} {number}"
-                progress.add_witness(start_id, cluster.start(start_id), cluster.time)
+                progress.add_witness("order", start_id, cluster.start(start_id), cluster.time)
             await progress.seek(BEGAN)
             cluster.time += timedelta(seconds=1)
         assert cluster.time >= earliest, (seed, lags)

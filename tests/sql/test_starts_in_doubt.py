@@ -102,6 +102,21 @@ async def test_instances_from_before_the_attempt_are_no_evidence(connected):
     assert cluster.started.count("order") == 1
 
 
+@pytest.mark.parametrize("fault", ["lose answer", "lose request"])
+async def test_probe_is_no_evidence_for_a_process_that_the_client_may_not_read(connected, fault):
+    async with connected() as (_, cluster, shop):
+        cluster.unreadable.add("order")
+        await shop.commit(lambda outbox: outbox.start_process("order"))
+        await resolved(shop)
+        cluster.faults += [fault]
+        await shop.commit(start)
+        await until(lambda: shop.count("zeebe_outbox WHERE error LIKE '%READ_PROCESS_INSTANCE%'"), within=30)
+        await in_doubt(shop)
+        cluster.unreadable.clear()
+        await resolved(shop)
+    assert cluster.started.count("order") == 2
+
+
 async def test_partition_that_is_down_gives_no_evidence(connected):
     async with connected() as (_, cluster, shop):
         cluster.down.add(2)
