@@ -6,6 +6,10 @@ import pytest
 from sqlalchemy import NullPool, text
 
 from tests.support.bpmn import multi_instance, process, service_task
+from tests.support.gateway import serving
+from tests.support.running import running, until
+from tests.support.stage import all_completed
+from tests.support.streams import serving_grpc
 
 pytestmark = pytest.mark.anyio
 
@@ -84,3 +88,28 @@ async def test_jobs_that_read_through_a_second_session_do_not_deadlock(open_shop
         for instance in instances:
             h.instance(instance).assert_completed()
     assert (len(in_use), max(in_use) <= 14) == (80, True)
+
+
+async def test_streamed_jobs_share_the_room_too(open_shop):
+    async with serving() as door, serving_grpc(door.gateway) as relay:
+        settings = {"rest_address": door.address, "grpc_address": relay.address, "poll_wait": 0.2, "streaming": True}
+        shop, go_on = open_shop("postgres async", zeebe=settings, relay=False), asyncio.Event()
+        in_handler, at_once = [], []
+
+        async def work():
+            in_handler.append(None)
+            at_once.append(len(in_handler))
+            await go_on.wait()
+            in_handler.pop()
+
+        handler = shop.store.once()(work)
+        for job_type in "ab":
+            shop.zeebe.job(job_type)(handler)
+        async with running(shop.app):
+            await until(lambda: all(map(door.gateway.streams.of_type, "ab")), 30)
+            jobs = [door.engine.create_job(job_type) for job_type in "ab" * 20]
+            await until(lambda: len(in_handler) >= 7, 30)
+            assert sum(activated(shop)) <= 7 + 4  # Each type's open poll and open read may bring one more.
+            go_on.set()
+            await all_completed(jobs)
+    assert (max(at_once), len(at_once), {job.retries for job in jobs}) == (7, 40, {3})
