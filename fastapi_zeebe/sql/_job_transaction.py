@@ -7,7 +7,7 @@ so they are replaced on the session object for the length of the run.
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from enum import Enum, auto
 from functools import partial
@@ -65,10 +65,11 @@ class JobTransaction:
         self._call = call
         self._watchdog = watchdog
         self._phase = _Phase.OPENING
-        self._replaced = ExitStack()
+        self._replaced: dict[tuple[object, str], object] = {}  # With what the object itself held there, if anything.
         self._session: Session | None = None
         self._joined: Connection | None = None  # The connection that the app has bound the session to, if any.
-        self._marked: SessionTransaction | None = None
+        # The transaction that must last until the run's end, as it holds the marker or a commit that was put off.
+        self._kept: SessionTransaction | None = None
         self._is_marking = False
         self._store_result: Callable[[Connection], None] | None = None
         # Every session that the run has begun, with its connection, and the connections that have uncommitted writes.
@@ -97,9 +98,10 @@ class JobTransaction:
 
     def adopt(self, session: Session) -> None:
         """Make this the run's session. It does I/O only if the session `is_connected`."""
-        self._replaced.close()
+        self._restore()
         self._session, bind = session, engine_of(session)
         follow_engine(bind.engine)
+        self._replace(session, "begin", self._begin)
         self._replace(session, "close", self._close)
         self._replace(session, "rollback", self._roll_back)
         if isinstance(bind, Connection):
@@ -112,6 +114,8 @@ class JobTransaction:
 
     def connect(self, session: Session) -> Connection:
         """The connection on which the marker is about to be written."""
+        if self._kept not in (None, session.get_transaction()):
+            raise Incident(_ROLLED_BACK)
         self._is_marking = True
         with own_connection():
             ensure_begun(session)
@@ -120,7 +124,7 @@ class JobTransaction:
         return connection
 
     def begin_handler(self, session: Session) -> None:
-        self._phase, self._marked = _Phase.RUNNING, session.get_transaction()
+        self._phase, self._kept = _Phase.RUNNING, session.get_transaction()
 
     def begin_repeat(self) -> None:
         self._phase = _Phase.REPEATING
@@ -129,6 +133,7 @@ class JobTransaction:
         """Check what the handler has left, with no I/O. `store_result` is called just before the commit."""
         self._check(session)
         self._phase, self._store_result = _Phase.CLOSING, store_result
+        self._wrote_since_commit = False
 
     def flush(self, session: Session) -> None:
         with hiding_values():
@@ -149,7 +154,7 @@ class JobTransaction:
         """Roll back, and give the session back to the app."""
         try:
             if self._phase is not _Phase.ENDED:
-                self._watchdog.stop_heartbeats()
+                self._watchdog.before_end()
                 self._release()
                 session.rollback()
         finally:
@@ -163,7 +168,7 @@ class JobTransaction:
 
     def _release(self) -> None:
         self._phase = _Phase.ENDED
-        self._replaced.close()
+        self._restore()
 
     def _commit_session(self, session: Session) -> None:
         self._check(session)
@@ -180,11 +185,16 @@ class JobTransaction:
             raise self._refusal
         if self._watchdog.has_cut or (connection is not None and connection.invalidated):
             raise StoreError("keeping the transaction of store.once", ConnectionError())
-        if session.get_transaction() is not self._marked or not session.is_active or connection is None:
+        if session.get_transaction() is not self._kept or not session.is_active or connection is None:
             raise Incident(_ROLLED_BACK)
         others = (other for other in list(self._sessions) if other is not session and has_pending_changes(other))
         if any(map(self._is_beside_ours, (*self._writers, *(other.bind for other in others)))):
             raise Incident(_OTHER_SESSION)
+
+    @property
+    def _is_kept_from_dependencies(self) -> bool:
+        """Whether the transaction is open only for the run's sake: in a route, it would have been committed by now."""
+        return self._kept is not None and self._phase in (_Phase.OPENING, _Phase.CLOSING)
 
     def _is_ours(self, connection: Connection) -> bool:
         return self._session is not None and connection in (self._joined, self._sessions.get(self._session))
@@ -201,14 +211,24 @@ class JobTransaction:
 
     # The replacements of the app's calls. Each is given the original.
 
-    def _replace(self, target: Any, name: str, replacement: Callable[..., None]) -> None:
-        if isinstance(earlier := vars(target).get(name), partial) and earlier.func == replacement:
-            return
-        setattr(target, name, partial(replacement, getattr(target, name)))
-        if earlier is None:
-            self._replaced.callback(delattr, target, name)
-        else:
-            self._replaced.callback(setattr, target, name, earlier)
+    def _replace(self, target: Any, name: str, replacement: Callable[..., object]) -> None:
+        if (target, name) not in self._replaced:
+            self._replaced[target, name] = vars(target).get(name)
+            setattr(target, name, partial(replacement, getattr(target, name)))
+
+    def _restore(self) -> None:
+        while self._replaced:
+            (target, name), earlier = self._replaced.popitem()
+            if earlier is None:
+                delattr(target, name)
+            else:
+                setattr(target, name, earlier)
+
+    def _begin(self, begin: Callable[[bool], SessionTransaction], nested: bool = False) -> SessionTransaction:
+        """A dependency's `with session.begin():` joins the transaction that is kept, and its commit is put off."""
+        if not nested and self._is_kept_from_dependencies and self._kept is not None and self._kept.is_active:
+            return self._kept
+        return begin(nested)
 
     def _commit(self, commit: Callable[..., None], **options: Any) -> None:
         session = self._session
@@ -220,17 +240,19 @@ class JobTransaction:
         has_writes = self._sessions.get(session) in self._writers or has_outbox_rows(session)
         if self._phase is _Phase.COMMITTING or (self._phase is _Phase.OPENING and not has_writes):
             commit(**options)
+        elif self._kept is None:
+            self._kept = session.get_transaction()
 
     def _roll_back(self, roll_back: Callable[[], None]) -> None:
         """In `finally: session.rollback()`, a dependency that has written nothing does not mean to undo the run."""
         session = self._session
         assert session is not None
         is_harmless = not (self._wrote_since_commit or session.new or session.dirty or session.deleted)
-        if not (self._phase is _Phase.CLOSING and is_harmless and session.is_active):
+        if not (self._is_kept_from_dependencies and is_harmless and session.is_active):
             roll_back()
 
     def _close(self, close: Callable[[], None]) -> None:
-        if self._phase is _Phase.CLOSING and self._joined is None:
+        if self._is_kept_from_dependencies and self._joined is None:
             self._close_is_due = True
         else:
             self._close_connection(close)
@@ -260,21 +282,26 @@ class JobTransaction:
             if session is self._session and not self._is_marking:
                 self._watchdog.watch(connection, is_marking=False)
 
+    def on_ping(self, driver: Any) -> AbstractContextManager[None]:
+        return self._watchdog.expecting_answer(driver)
+
     def on_statement(self, connection: Connection, statement: str, is_streamed: bool) -> None:
         is_ours = self._is_ours(connection)
         if _WRITE.match(statement):
             if self._phase is _Phase.CLOSING and self._is_beside_ours(connection):
                 self._refuse(_OTHER_SESSION)  # A repeat would write it again.
             self._writers.add(connection)
-            self._wrote_since_commit |= is_ours and self._phase is _Phase.CLOSING
+            self._wrote_since_commit |= is_ours
         elif is_ours and is_streamed:
             self._watchdog.before_streaming(connection)
         elif is_ours and _COMMIT.match(statement):
             self._refuse(COMMITTED)
+        elif is_ours and statement.startswith("SAVEPOINT") and connection.dialect.name == "sqlite":
+            _begin_on_sqlite(connection)
 
     def on_commit(self, connection: Connection) -> None:
         if self._is_ours(connection):
-            self._watchdog.stop_heartbeats()
+            self._watchdog.before_end()
             try:
                 self._admit_commit(connection)
             except Exception:
@@ -294,7 +321,7 @@ class JobTransaction:
 
     def on_rollback(self, connection: Connection) -> None:
         if self._is_ours(connection):
-            self._watchdog.stop_heartbeats()
+            self._watchdog.before_end()
         self._writers.discard(connection)
 
 
@@ -307,6 +334,9 @@ def follow_engine(engine: Engine) -> None:
         event.listen(engine, "commit", _on_commit)
         event.listen(engine, "rollback", _on_rollback)
         event.listen(engine, "before_cursor_execute", _on_statement)
+        # `pool_pre_ping` has no timeout, and no event comes before it.
+        dialect: Any = engine.dialect
+        dialect.do_ping = partial(_ping, dialect.do_ping)
 
 
 def _followed() -> JobTransaction | None:
@@ -320,9 +350,22 @@ def _is_main(session: Session, connection: Connection) -> bool:
     return connection.engine is engine_of(session).engine
 
 
+def _begin_on_sqlite(connection: Connection) -> None:
+    """sqlite3 sends no BEGIN before a first SAVEPOINT, so releasing that savepoint would commit."""
+    driver: Any = connection.connection.driver_connection
+    if not driver.in_transaction:
+        connection.exec_driver_sql("BEGIN")
+
+
 def has_pending_changes(session: Session) -> bool:
     """Whether it has changes that are not flushed, or outbox rows."""
     return bool(session.new or session.deleted or session.dirty or has_outbox_rows(session))
+
+
+def _ping(ping: Callable[[Any], bool], connection: Any) -> bool:
+    run = _followed()
+    with run.on_ping(getattr(connection, "driver_connection", connection)) if run else nullcontext():
+        return ping(connection)
 
 
 def _on_commit(connection: Connection) -> None:

@@ -170,18 +170,19 @@ class _Pass:
 
     def _mark(self, row: dict[str, Any], session: Session) -> Marker | None:
         """Write the marker, or give the one that an earlier run has committed."""
-        found = self._once.inbox.mark(self._connect(session), row, self._watchdog.idle_timeout)
+        connection = self._connect(session)
+        with self._watchdog.expecting_answer(connection.connection.driver_connection):
+            found = self._once.inbox.mark(connection, row, self._watchdog.idle_timeout)
         if isinstance(found, Marker):
-            self._watchdog.marked(None)
             return found
-        self._watchdog.marked(found)
+        self._watchdog.backend_pid = found
         self._transaction.begin_handler(session)
         return None
 
     def _find(self, marker_id: str, session: Session) -> Marker | None:
-        found = self._once.inbox.find(self._connect(session), marker_id)
-        self._watchdog.marked(None)
-        return found
+        connection = self._connect(session)
+        with self._watchdog.expecting_answer(connection.connection.driver_connection):
+            return self._once.inbox.find(connection, marker_id)
 
     def _connect(self, session: Session) -> Connection:
         try:

@@ -8,8 +8,8 @@ ordinary statements inside the transaction, so they work behind a pooler such as
 import asyncio
 import socket
 import threading
-from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from sqlalchemy import Connection
@@ -22,8 +22,8 @@ from fastapi_zeebe.sql._availability import Availability
 _TICKS_PER_LEASE = 3
 # With a very short lease, one slow turn of the event loop would otherwise end a healthy transaction.
 _SHORTEST_IDLE_TIMEOUT = 2
-# Writing the marker waits only briefly for a lock, so after this many seconds the connection must be dead.
-_LONGEST_MARKING = 5
+# A ping, a `SET` and the marker's insert wait at most briefly for a lock. After this many seconds, the line is dead.
+_LONGEST_SILENCE = 5
 
 
 class Watchdog:
@@ -44,15 +44,16 @@ class Watchdog:
         self._loop = asyncio.get_running_loop()
         self._longest_run = call.options.max_runtime + call.options.lease
         self._abandoned_at = self._loop.time() + self._longest_run
-        self._interval = call.options.lease / _TICKS_PER_LEASE
+        # A dead connection must be found before `max_runtime`, which would spend a retry.
+        self._interval = min(call.options.lease, call.options.max_runtime) / _TICKS_PER_LEASE
         self._timer = self._loop.call_later(self._interval, self._tick)
         self._connection: Connection | None = None
         self._driver: Any = None
-        self._needs_heartbeats = False
+        self._needs_heartbeats = self._is_ending = False
         self._heartbeat: asyncio.Task[None] | None = None
         self._heartbeat_lock = threading.Lock()
         self._tasks: set[asyncio.Task[None]] = set()
-        self._marking_since: float | None = None
+        self._awaited: tuple[Any, float] | None = None  # A driver's connection that owes an answer, and since when.
         self.idle_timeout = round(max(call.options.lease, _SHORTEST_IDLE_TIMEOUT) * 1000)
         self.backend_pid: int | None = None
         self.has_cut = False
@@ -61,22 +62,33 @@ class Watchdog:
         """Begin to watch a connection. The statement that writes the marker sets the timeout by itself."""
         self._connection, self._driver = connection, connection.connection.driver_connection
         if connection.dialect.name == "postgresql":
-            self._marking_since = self._loop.time() if is_marking else None
             if not is_marking:
-                _set_idle_timeout(connection, self.idle_timeout)
-            self._needs_heartbeats = True
+                with self.expecting_answer(self._driver):
+                    _set_idle_timeout(connection, self.idle_timeout)
+            self._needs_heartbeats, self._is_ending = True, False
 
-    def marked(self, backend_pid: int | None) -> None:
-        self._marking_since, self.backend_pid = None, backend_pid
+    @contextmanager
+    def expecting_answer(self, driver: Any) -> Iterator[None]:
+        """Around a statement that cannot take long. If it does, its connection is shut down, so that it raises."""
+        self._awaited = driver, self._loop.time()
+        try:
+            yield
+        finally:
+            self._awaited = None
 
     def before_streaming(self, connection: Connection) -> None:
         """On asyncpg, a fetch from a server-side cursor fails if it meets a heartbeat. So such a run gets none."""
         if self._needs_heartbeats and connection.dialect.driver == "asyncpg":
-            self.stop_heartbeats()
+            self._stop_heartbeats()
             _set_idle_timeout(connection, round(self._longest_run * 1000))
 
-    def stop_heartbeats(self) -> None:
-        """Call it in the session's thread or greenlet before the transaction ends. It waits for one under way."""
+    def before_end(self) -> None:
+        """Call it in the session's thread or greenlet, before the transaction commits or rolls back."""
+        self._is_ending = True
+        self._stop_heartbeats()
+
+    def _stop_heartbeats(self) -> None:
+        """It waits for one that is under way."""
         self._needs_heartbeats = False
         if self._heartbeat is not None and not self._heartbeat.done():
             if self._connection is not None and self._connection.dialect.is_async:
@@ -94,17 +106,23 @@ class Watchdog:
 
     def _tick(self) -> None:
         self._timer = self._loop.call_later(self._interval, self._tick)
-        connection, now = self._connection, self._loop.time()
+        connection, awaited, now = self._connection, self._awaited, self._loop.time()
+        if awaited is not None and now - awaited[1] >= min(_LONGEST_SILENCE, self._call.options.max_runtime / 3):
+            log.warning("a connection of job %s is closed, as the database does not answer", self._call.job.key)
+            self._awaited = None
+            _shut_down(awaited[0])
         if connection is None or not connection.in_transaction() or connection.invalidated:
             return
         if self._call.job.cancelled or now >= self._abandoned_at:
             self._spawn(self._cut(connection, "its run was cancelled, and has not ended"))
-        elif self._marking_since is not None and now - self._marking_since > _LONGEST_MARKING:
-            self._spawn(self._cut(connection, "the database does not answer"))
-        elif self._heartbeat is not None and not self._heartbeat.done():
+        elif self._is_waiting:
             self._spawn(self._cut_if_gone(connection))
         elif self._needs_heartbeats:
             self._heartbeat = self._spawn(self._send_heartbeat(connection))
+
+    @property
+    def _is_waiting(self) -> bool:
+        return self._is_ending or (self._heartbeat is not None and not self._heartbeat.done())
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = start_task(work, "zeebe once watchdog")
@@ -128,10 +146,9 @@ class Watchdog:
             await self._blocking(connection, send if connection.dialect.is_async else send_in_thread)
 
     async def _cut_if_gone(self, connection: Connection) -> None:
-        """The heartbeat waits either behind a long statement, or on a connection whose other end has vanished."""
-        heartbeat = self._heartbeat
+        """A heartbeat or the commit waits, either for a busy server or on a connection whose other end has vanished."""
         is_gone = self.backend_pid is not None and not await self._availability.has_transaction(self.backend_pid)
-        if is_gone and heartbeat is not None and not heartbeat.done():
+        if is_gone and self._is_waiting:
             await self._cut(connection, "the database does not answer")
 
     async def _cut(self, connection: Connection, reason: str) -> None:
@@ -142,18 +159,25 @@ class Watchdog:
             log.warning("the transaction of job %s is ended, as %s", self._call.job.key, reason)
             self.has_cut = True
             connection.detach()
-        with suppress(Exception):  # It may be closed already.
-            if connection.dialect.name == "sqlite":
+        if connection.dialect.name == "sqlite":
+            with suppress(Exception):  # It may be closed already.
                 await self._blocking(connection, connection.connection.rollback)
-            elif connection.dialect.driver == "asyncpg":
-                self._driver.terminate()
-            else:  # Unlike `close`, this is safe while another thread uses the connection, and wakes that thread.
-                with socket.socket(fileno=socket.dup(self._driver.fileno())) as duplicate:
-                    duplicate.shutdown(socket.SHUT_RDWR)
+        else:
+            _shut_down(self._driver)
         self._on_cut()
 
     def _blocking(self, connection: Connection, work: Callable[[], None]) -> Awaitable[object]:
         return greenlet_spawn(work) if connection.dialect.is_async else self._availability.database.in_thread(work)
+
+
+def _shut_down(driver: Any) -> None:
+    """Break a driver's connection to PostgreSQL, so that whoever waits on it gets an error. SQLite's has no socket."""
+    with suppress(Exception):  # It may be closed already.
+        if hasattr(driver, "terminate"):  # asyncpg
+            driver.terminate()
+        else:  # Unlike `close`, this is safe while another thread uses the connection, and wakes that thread.
+            with socket.socket(fileno=socket.dup(driver.fileno())) as duplicate:
+                duplicate.shutdown(socket.SHUT_RDWR)
 
 
 def _set_idle_timeout(connection: Connection, milliseconds: int) -> None:

@@ -120,6 +120,67 @@ async def test_commit_before_the_yield_is_covered_too(open_shop, variant):
     assert shop.notes == ["before", "handler"]
 
 
+def in_block(open_block):
+    def work(session):
+        with open_block(session):
+            session.add(Note(text="dependency"))
+
+    return work
+
+
+COMMITS = note("dependency", "commit")
+HABITS = {
+    "commit and close": [COMMITS, lambda session: session.close()],
+    "commit and roll back": [COMMITS, lambda session: session.rollback()],
+    "begin": [in_block(lambda session: session.begin()), in_block(lambda session: session.begin())],
+    "savepoint": [in_block(lambda session: session.begin_nested())],
+}
+
+
+@pytest.mark.parametrize("when", ["before", "after"])
+@pytest.mark.parametrize("habit", HABITS)
+async def test_what_a_dependency_commits_is_written_once_whatever_it_does_next(open_shop, variant, habit, when):
+    shop = open_shop(variant)
+
+    async def dependency(session: shop.Session):
+        for work in HABITS[habit] if when == "before" else []:
+            await shop.do(session, work)
+        yield
+        for work in HABITS[habit] if when == "after" else []:
+            await shop.do(session, work)
+
+    writing(shop, dependencies=[Depends(dependency)])
+    await run_twice(shop)
+    assert sorted(shop.notes) == ["dependency"] * (2 if habit == "begin" else 1) + ["handler"]
+
+
+async def test_async_begin_blocks_of_a_dependency_join_the_run(open_shop, database):
+    shop = open_shop(database)
+
+    async def audit(session: shop.Session):
+        for words in "first", "second":
+            async with session.begin():
+                session.add(Note(text=words))
+        yield
+        async with session.begin():
+            session.add(Note(text="last"))
+
+    writing(shop, dependencies=[Depends(audit)])
+    await run_twice(shop)
+    assert shop.notes == ["first", "second", "handler", "last"]
+
+
+async def test_rollback_that_would_undo_a_dependency_s_earlier_commit_is_refused(open_shop, database):
+    shop = open_shop(database)
+
+    async def dependency(session: shop.Session):
+        for work in COMMITS, note("undone", "rollback"):
+            await shop.do(session, work)
+
+    writing(shop, dependencies=[Depends(dependency)])
+    await assert_refused(shop, "ended the transaction")
+
+
 async def test_dependency_may_record_a_failure_through_the_session(open_shop, variant):
     shop = open_shop(variant)
 

@@ -254,6 +254,43 @@ async def test_when_a_node_is_cut_off_the_server_ends_its_transactions_and_its_j
     assert sorted(observer.notes) == sorted(POSTGRES)
 
 
+@pytest.mark.parametrize("where", ["ping", "dependency", "marker", "commit"])
+async def test_connection_that_goes_silent_spends_no_retry(open_shop, postgres, postgres_url, where):
+    observer = open_shop("postgres sync")
+
+    async def scenario(variant, wire):
+        def cut_after_the_last_statement(connection, cursor, statement, *_):
+            if statement.startswith("UPDATE zeebe_inbox") and "zeebe_inbox.id" in statement and len(runs) == 1:
+                wire.cut()
+
+        async with serving() as door:
+            settings = {"rest_address": door.address, "poll_wait": 0.2, "lease": 2}
+            url, engine = through(wire.port, postgres, postgres_url), {"pool_pre_ping": where == "ping"}
+            shop = open_shop(variant, zeebe=settings, url=url, engine=engine, relay=False, create=False)
+
+            async def load(session: shop.Session):
+                await shop.do(session, lambda blocking: blocking.execute(text("SELECT 1")))
+
+            runs = noting(shop, max_runtime=12, dependencies=[Depends(load)] if where == "dependency" else [])
+            async with running(shop.app):
+                await asyncio.sleep(0.3)  # The first round of upkeep has left its connection in the pool.
+                if where == "commit":
+                    sync_engine = getattr(shop.engine, "sync_engine", shop.engine)
+                    event.listen(sync_engine, "after_cursor_execute", cut_after_the_last_statement)
+                else:
+                    wire.cut()
+                job = door.engine.create_job("work", {"note": variant})
+                await all_completed([job], within=25)
+        assert job.retries == 3
+
+    async def on_its_own_wire(variant):
+        with wire_to(postgres.port) as wire:
+            await scenario(variant, wire)
+
+    await side_by_side(on_its_own_wire)
+    assert sorted(observer.notes) == sorted(POSTGRES)
+
+
 @pytest.mark.parametrize("variant", ["postgres async", "postgres sync"])
 @pytest.mark.parametrize(
     ("statement", "is_ended"),
