@@ -188,7 +188,8 @@ class JobTransaction:
         if session.get_transaction() is not self._kept or not session.is_active or connection is None:
             raise Incident(_ROLLED_BACK)
         others = (other for other in list(self._sessions) if other is not session and has_pending_changes(other))
-        if any(map(self._is_beside_ours, (*self._writers, *(other.bind for other in others)))):
+        writers = filter(Connection.in_transaction, self._writers)  # The rollback of a lost connection is not reported.
+        if any(map(self._is_beside_ours, (*writers, *(other.bind for other in others)))):
             raise Incident(_OTHER_SESSION)
 
     @property
@@ -268,7 +269,15 @@ class JobTransaction:
         if self._phase is _Phase.CLOSING and self._session is not None and not self._call.has_failed:
             self._commit_session(self._session)
 
-    # What SQLAlchemy's events report.
+    # What SQLAlchemy reports.
+
+    def connection_over(self, pooled: object) -> Connection | None:
+        """The run's own or writing connection that holds this connection of the pool."""
+        own = None if self._session is None else self._sessions.get(self._session)
+        for connection in own, self._joined, *self._writers:
+            if connection and not (connection.closed or connection.invalidated) and connection.connection is pooled:
+                return connection
+        return None
 
     def on_transaction(self, session: Session, transaction: SessionTransaction) -> None:
         if transaction.parent is None:
@@ -329,14 +338,18 @@ _current: ContextVar[JobTransaction | None] = ContextVar("fastapi_zeebe.job_tran
 
 
 def follow_engine(engine: Engine) -> None:
-    """Have the runs hear of this engine's statements and commits. Outside a run, the listeners return at once."""
-    if not event.contains(engine, "commit", _on_commit):
-        event.listen(engine, "commit", _on_commit)
-        event.listen(engine, "rollback", _on_rollback)
-        event.listen(engine, "before_cursor_execute", _on_statement)
-        # `pool_pre_ping` has no timeout, and no event comes before it.
-        dialect: Any = engine.dialect
-        dialect.do_ping = partial(_ping, dialect.do_ping)
+    """Have the runs hear of this engine's statements, commits and pings. Outside a run, the hooks return at once.
+
+    They are on the dialect, because one listener on an engine slows every connection and statement of the app. A
+    dialect has events only for statements, so its other methods are wrapped.
+    """
+    dialect: Any = engine.dialect
+    if not event.contains(dialect, "do_execute", _on_statement):
+        for name in "do_execute", "do_executemany", "do_execute_no_params":
+            event.listen(dialect, name, _on_statement, insert=True)
+        dialect.do_commit = partial(_end_transaction, JobTransaction.on_commit, dialect.do_commit)
+        dialect.do_rollback = partial(_end_transaction, JobTransaction.on_rollback, dialect.do_rollback)
+        dialect.do_ping = partial(_ping, dialect.do_ping)  # `pool_pre_ping` has no timeout of its own.
 
 
 def _followed() -> JobTransaction | None:
@@ -368,21 +381,17 @@ def _ping(ping: Callable[[Any], bool], connection: Any) -> bool:
         return ping(connection)
 
 
-def _on_commit(connection: Connection) -> None:
-    if run := _followed():
-        run.on_commit(connection)
-
-
-def _on_rollback(connection: Connection) -> None:
-    if run := _followed():
-        run.on_rollback(connection)
-
-
-def _on_statement(
-    connection: Connection, cursor: object, statement: str, values: object, context: Any, _: bool
+def _end_transaction(
+    announce: Callable[[JobTransaction, Connection], None], end: Callable[[object], None], pooled: object
 ) -> None:
-    if run := _followed():
-        run.on_statement(connection, statement, bool(context and context.execution_options.get("stream_results")))
+    if (run := _followed()) and (connection := run.connection_over(pooled)):
+        announce(run, connection)
+    end(pooled)
+
+
+def _on_statement(cursor: object, statement: str, *values_and_context: Any) -> None:
+    if (run := _followed()) and (context := values_and_context[-1]):  # Only a default's query has no context.
+        run.on_statement(context.root_connection, statement, bool(context.execution_options.get("stream_results")))
 
 
 @event.listens_for(Session, "after_transaction_create")

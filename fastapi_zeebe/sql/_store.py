@@ -230,7 +230,7 @@ class SqlStore:
           the run is cancelled or its result is invalid.
         - What a dependency writes, before or after its `yield`, commits with the marker.
         - If a dependency calls `session.commit()` or `close()`, the session flushes, and the call takes effect at the
-          end of the run.
+          end of the run. Its `with session.begin():` blocks join the run's transaction.
         - If the last flush fails, exception handlers get SQLAlchemy's error, without the row's values in its text.
         - A handler that returns `Defer` commits, and a repeat is deferred again without a run.
 
