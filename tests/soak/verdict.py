@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from tests.soak.storm import LEASE
 
-MEMORY_GROWTH = 4 * 2**20
+# Resident memory keeps the mark of the largest burst so far, and a burst may hold 4 MB of large results.
+MEMORY_GROWTH = 8 * 2**20
 DESCRIPTOR_GROWTH = 15
 RETRIES = 3
 
