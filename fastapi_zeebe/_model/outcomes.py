@@ -196,5 +196,10 @@ class HandBack:
     after: float = 0
     variables: dict[str, Any] | None = None
 
+    def as_failure(self, retries: int) -> Fail:
+        """The failure that frees a job with these retries and spends none. With no retries, it would be an incident."""
+        message = "handed back by the worker, with its retries intact"
+        return Fail(max(retries, 1), message, self.after, self.variables)
+
 
 Outcome: TypeAlias = Complete | ThrowError | Fail | HandBack | Defer

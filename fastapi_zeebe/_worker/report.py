@@ -29,7 +29,6 @@ _LOST_FAILURES_AS_PROOF = 2
 _GIVE_UP_IF_BLOCKED = 15  # Seconds, if something in front of the engine refuses it, as a firewall does.
 _GIVE_UP_IF_UNANSWERED = 600
 _KEEP_WHILE_SUSPENDED = 900
-_HANDED_BACK = "handed back by the worker, with its retries intact"
 _PLAIN_FAILURE = "the job failed, and the engine refused the failure's message or variables: see the worker's log"
 
 
@@ -144,8 +143,7 @@ async def _send_release(job: Job, lease: Lease, outcome: Fail | HandBack | Defer
     if isinstance(outcome, Fail):
         await worker.backend.report(job, outcome)
     elif isinstance(outcome, HandBack) and outcome.variables:
-        # Only a failure can carry variables. With no retries, it would be an incident.
-        await worker.backend.report(job, Fail(max(job.retries, 1), _HANDED_BACK, outcome.after, outcome.variables))
+        await worker.backend.report(job, outcome.as_failure(job.retries))  # Only a failure can carry variables.
     elif isinstance(outcome, HandBack):
         await worker.backend.hand_back(job, outcome.after)
     else:

@@ -15,7 +15,7 @@ from fastapi_zeebe._model.errors import Conflict, EngineRejected
 from fastapi_zeebe._model.job import Job
 from fastapi_zeebe._model.listeners import AdHocResult, UserTaskResult
 from fastapi_zeebe._model.names import to_camel
-from fastapi_zeebe._model.outcomes import Complete, Fail, ThrowError
+from fastapi_zeebe._model.outcomes import Complete, Fail, HandBack, ThrowError
 from fastapi_zeebe._settings.settings import ZeebeSettings
 from fastapi_zeebe._telemetry.logs import log
 
@@ -96,8 +96,7 @@ class Camunda8Jobs(Camunda8Base):
         return self._send("POST", job, verb, body)
 
     async def hand_back(self, job: Job, after: float) -> None:
-        # With no retries, a failure would be an incident.
-        await self.report(job, Fail(max(job.retries, 1), "handed back by the worker, with its retries intact", after))
+        await self.report(job, HandBack(after).as_failure(job.retries))
 
     def _send(
         self, method: str, job: JobRef, verb: str, body: dict[str, Any], timeout: float | None = None
